@@ -18,7 +18,7 @@ from skneuro import (
     intra_class_shuffle,
     shuffle_test,
 )
-from skneuro._core.folds import make_contiguous_folds
+from skneuro._core.folds import assign_folds, convert_fold_ids
 from skneuro.datasets import make_plus_maze
 
 
@@ -141,7 +141,9 @@ def _fit_and_score(estimator, X, y, test_sets):
 def _iter_fit_inputs(X, y, groups, n_repeats, shuffle):
     """Yield the training data and test sets of each of a shuffle test's fits."""
     rng = np.random.default_rng(0)
-    for train, test in make_contiguous_folds(5, np.arange(len(y)), groups=groups):
+    for train, test in convert_fold_ids(
+        assign_folds(5, np.arange(len(y)), groups=groups)
+    ):
         intact = X[test], y[test]
         yield X[train], rng.permutation(y[train]), [intact]
         yield X[train], y[train], [intact]

@@ -1,6 +1,7 @@
 from . import datasets as datasets
 from ._core.circular import mean_angular_error as mean_angular_error
 from ._core.circular import mean_cosine_score as mean_cosine_score
+from ._inference.nulls.base import NoValidTestError as NoValidTestError
 from ._results.storage import load_result as load_result
 from ._results.storage import save_result as save_result
 from .controls._balancer import SessionBalancer as SessionBalancer

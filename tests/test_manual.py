@@ -22,7 +22,7 @@ def read_code_blocks(path):
 
 
 GUIDES = [
-    pytest.param(path, marks=pytest.mark.slow, id=path.name)
+    pytest.param(path, id=path.name)
     for path in sorted(ROOT.glob("doc/guide/*.rst"))
     if read_code_blocks(path) and path.name not in FRAGMENT_PAGES
 ]

@@ -30,29 +30,23 @@ def compute_angles(vectors: Array, period: float) -> Array:
     return np.arctan2(sines, cosines) * (period / TWO_PI)
 
 
-def _compute_mean_angular_error(
-    y: Array, predictions: Array, period: float, weights: Array | None = None
-) -> Array:
+def _compute_angular_errors(y: Array, predictions: Array, period: float) -> Array:
     errors = predictions - y
-    errors = np.abs(errors - period * np.rint(errors / period))
-    return np.average(errors, axis=-2, weights=weights).mean(axis=-1)
+    return np.abs(errors - period * np.rint(errors / period))
 
 
-def _compute_mean_cosine(
-    y: Array, predictions: Array, period: float, weights: Array | None = None
-) -> Array:
-    cosines = np.cos((predictions - y) * (TWO_PI / period))
-    return np.average(cosines, axis=-2, weights=weights).mean(axis=-1)
+def _compute_cosines(y: Array, predictions: Array, period: float) -> Array:
+    return np.cos((predictions - y) * (TWO_PI / period))
 
 
 def _evaluate_metric(
-    metric: Callable[..., Array],
+    compute_terms: Callable[..., Array],
     y_true: Data,
     y_pred: Data,
     period: float,
     sample_weight: Data,
 ) -> float:
-    """Validate a user's arguments, and return ``metric`` of them."""
+    """Validate a user's arguments, and return the mean of their terms."""
     n_samples = len(y_true)
     y = check_targets(y_true, n_samples).reshape(n_samples, -1)
     predictions = check_targets(y_pred, len(y_pred)).reshape(len(y_pred), -1)
@@ -60,7 +54,8 @@ def _evaluate_metric(
         raise ValueError(
             f"y_true has shape {y.shape}, but y_pred has shape {predictions.shape}."
         )
-    return float(metric(y, predictions, period, check_weights(sample_weight, y)))
+    terms = compute_terms(y, predictions, period).mean(axis=1)
+    return float(np.average(terms, weights=check_weights(sample_weight, y)))
 
 
 @validate_params({"period": PERIOD_CONSTRAINT}, prefer_skip_nested_validation=True)
@@ -90,7 +85,7 @@ def mean_angular_error(
     15.0
     """
     return _evaluate_metric(
-        _compute_mean_angular_error, y_true, y_pred, period, sample_weight
+        _compute_angular_errors, y_true, y_pred, period, sample_weight
     )
 
 
@@ -123,13 +118,13 @@ def mean_cosine_score(
     >>> round(mean_cosine_score([0, 120, 240], [350, 130, 240], period=360), 2)
     0.99
     """
-    return _evaluate_metric(_compute_mean_cosine, y_true, y_pred, period, sample_weight)
+    return _evaluate_metric(_compute_cosines, y_true, y_pred, period, sample_weight)
 
 
-# The vectorized form of each public metric.
+# The terms that each public metric averages.
 CIRCULAR_METRICS: dict[Any, Callable[..., Array]] = {
-    mean_cosine_score: _compute_mean_cosine,
-    mean_angular_error: _compute_mean_angular_error,
+    mean_cosine_score: _compute_cosines,
+    mean_angular_error: _compute_angular_errors,
 }
 _METRICS_BY_NAME = {
     "mean_cosine_score": mean_cosine_score,

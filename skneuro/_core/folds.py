@@ -1,16 +1,9 @@
 """Cross-validation folds that keep dependent samples together."""
 
-from numbers import Integral
 from typing import Any
 
 import numpy as np
-from sklearn.model_selection import (
-    GroupKFold,
-    KFold,
-    StratifiedGroupKFold,
-    StratifiedKFold,
-    check_cv,
-)
+from sklearn.model_selection import check_cv
 
 from .routing import select_consumed_metadata
 from .typing import Array, Fold
@@ -20,41 +13,16 @@ class InsufficientDataError(ValueError):
     """There are too few samples, groups or label arrangements for the request."""
 
 
-def make_folds(
+def run_splitter(
     cv: Any,
     y: Array,
     *,
     classifier: bool,
     groups: Array | None = None,
     sessions: Array | None = None,
-    gap: int | None = None,
 ) -> list[Fold]:
-    """Return the (train, test) indices of every split.
-
-    An integer ``cv`` keeps ``groups`` together, and stratifies by class and session
-    without shuffling. For frames, pass ``gap``: without groups they are then split
-    into contiguous blocks, and ``gap`` frames on each side of a test block are unused.
-    Any other ``cv`` is the user's, and is rejected if a split leaks test data.
-    """
-    if not isinstance(cv, Integral):
-        folds = _run_splitter(
-            check_cv(cv, y, classifier=classifier), y, groups, sessions
-        )
-    elif groups is None and gap is not None:
-        folds = [
-            (train[(train < test[0] - gap) | (train > test[-1] + gap)], test)
-            for train, test in KFold(cv).split(y)
-        ]
-    else:
-        check_n_splits(int(cv), y if classifier else None, groups)
-        folds = _make_stratified_folds(int(cv), y, classifier, groups, sessions)
-    check_folds(folds, y if classifier and gap is None else None, groups)
-    return folds
-
-
-def _run_splitter(
-    splitter: Any, y: Array, groups: Array | None, sessions: Array | None
-) -> list[Fold]:
+    """Return the (train, test) indices of a splitter or of an iterable of splits."""
+    splitter = check_cv(cv, y, classifier=classifier)
     metadata = select_consumed_metadata(
         splitter, "split", groups=groups, sessions=sessions
     )
@@ -62,32 +30,6 @@ def _run_splitter(
     # Indexing converts masks, ranges and negative indices.
     index = np.arange(len(y))
     return [(index[train], index[test]) for train, test in splits]
-
-
-def _make_stratified_folds(
-    n_splits: int,
-    y: Array,
-    classifier: bool,
-    groups: Array | None,
-    sessions: Array | None,
-) -> list[Fold]:
-    if sessions is None or not sessions.any():
-        if groups is None:
-            splitter = (StratifiedKFold if classifier else KFold)(n_splits)
-        else:
-            splitter = (StratifiedGroupKFold if classifier else GroupKFold)(n_splits)
-        return [fold for fold in splitter.split(y, y, groups) if len(fold[1])]
-    # Folds that ignore sessions correlate the session with the class in each test fold.
-    codes = (
-        np.unique(y, return_inverse=True)[1] if classifier else np.zeros(len(y), int)
-    )
-    strata = codes * (sessions.max() + 1) + sessions
-    if groups is None:
-        return convert_fold_ids(assign_folds_round_robin(strata, n_splits))
-    # A group belongs to the stratum of its first sample.
-    first_samples = np.unique(groups, return_index=True)[1]
-    group_fold_ids = assign_folds_round_robin(strata[first_samples], n_splits)
-    return convert_fold_ids(group_fold_ids[np.unique(groups, return_inverse=True)[1]])
 
 
 def assign_folds_round_robin(
@@ -105,41 +47,44 @@ def assign_folds_round_robin(
     return fold_ids
 
 
-def make_contiguous_folds(
+def assign_folds(
     n_splits: int,
     order: Array,
     *,
     groups: Array | None = None,
-    sessions: Array | None = None,
+    strata: Array | None = None,
     n_blocks_per_fold: int = 1,
-) -> list[Fold]:
-    """Return folds that are contiguous in time, and do not depend on the targets.
+    seed: int | None = None,
+) -> Array:
+    """Return fold ids that divide each of the ``strata`` evenly, by whole ``groups``.
 
-    ``order`` holds the sample indices in recording order. Each test fold has
-    ``n_blocks_per_fold`` blocks of consecutive samples, or of consecutive ``groups``,
-    from every session.
+    ``order`` holds the sample indices in recording order. A fold has
+    ``n_blocks_per_fold`` blocks of consecutive samples or groups from every stratum, or
+    random ones with a ``seed``. A group belongs to the lowest stratum of its samples.
     """
-    check_n_splits(n_splits, None, groups)
     # Units are samples or groups, numbered in recording order.
     labels = (np.arange(len(order)) if groups is None else groups)[order]
     _, first_positions, codes = np.unique(
         labels, return_index=True, return_inverse=True
     )
-    unit_of_position = np.argsort(np.argsort(first_positions))[codes]
-    first_samples = order[np.sort(first_positions)]
-    unit_sessions = (
-        np.zeros_like(first_samples) if sessions is None else sessions[first_samples]
+    units = np.argsort(np.argsort(first_positions))[codes]
+    unit_strata = np.zeros_like(first_positions)
+    if strata is not None:
+        unit_strata += strata.max()
+        np.minimum.at(unit_strata, units, strata[order])
+    block_ids = assign_folds_round_robin(
+        unit_strata, n_splits * n_blocks_per_fold, seed
     )
-    block_ids = assign_folds_round_robin(unit_sessions, n_splits * n_blocks_per_fold)
     fold_ids = np.empty(len(order), int)
-    fold_ids[order] = block_ids[unit_of_position] % n_splits
-    return convert_fold_ids(fold_ids)
+    fold_ids[order] = block_ids[units] % n_splits
+    return fold_ids
 
 
-def convert_fold_ids(fold_ids: Array) -> list[Fold]:
-    """Return one split for each distinct value of the samples' ``fold_ids``."""
+def convert_fold_ids(fold_ids: Array, order: Array | None = None) -> list[Fold]:
+    """Return one split for each distinct fold id, with its samples in ``order``."""
+    order = np.arange(len(fold_ids)) if order is None else order
     return [
-        (np.flatnonzero(fold_ids != fold_id), np.flatnonzero(fold_ids == fold_id))
+        (order[fold_ids[order] != fold_id], order[fold_ids[order] == fold_id])
         for fold_id in np.unique(fold_ids)
     ]
 

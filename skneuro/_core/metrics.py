@@ -7,6 +7,7 @@ values (..., n_samples, n_outputs). The leading axes broadcast.
 from collections.abc import Callable
 from functools import partial
 from itertools import combinations
+from typing import NamedTuple
 
 import numpy as np
 from scipy.special import softmax
@@ -15,6 +16,8 @@ from scipy.stats import rankdata
 from .typing import Array
 
 Metric = Callable[[Array, Array], Array]
+# scikit-learn's log loss clips probabilities at the machine epsilon.
+_MIN_LOG_LIKELIHOOD = np.log(np.finfo(float).eps)
 
 
 def compute_decision_values(logits: Array) -> Array:
@@ -40,23 +43,68 @@ def _encode_one_hot(y: Array, logits: Array) -> Array:
     return y[..., np.newaxis] == np.arange(logits.shape[-1])
 
 
-def _compute_accuracy(y: Array, logits: Array) -> Array:
-    return compute_correct_mask(y, logits).mean(axis=-1)
+def compute_log_likelihoods(y: Array, logits: Array, temperature: float = 1) -> Array:
+    """Return log softmax(logits / temperature) of each sample's class."""
+    # Reductions over a short last axis are slow, so the classes become the first axis.
+    scaled = np.divide(np.moveaxis(logits, -1, 0), temperature, dtype=float, order="C")
+    scaled -= scaled.max(axis=0)
+    is_true_class = np.equal.outer(np.arange(len(scaled)), y).astype(float)
+    log_likelihoods = np.einsum("k...,k...->...", scaled, is_true_class)
+    log_likelihoods -= np.log(np.exp(scaled, out=scaled).sum(axis=0))
+    return np.maximum(log_likelihoods, _MIN_LOG_LIKELIHOOD, out=log_likelihoods)
 
 
-def _compute_balanced_accuracy(y: Array, logits: Array) -> Array:
+class TermWeights(NamedTuple):
+    """Defines a score as ``offset + sum(coefficients * terms)``, for sets of targets.
+
+    ``coefficients`` has the shape of the targets. ``fractions``, (n_sets, n_samples),
+    sums to 1: it is the part of the score's denominator that each sample contributes.
+    """
+
+    coefficients: Array
+    fractions: Array
+    offset: float = 0
+
+
+class AdditiveMetric(NamedTuple):
+    """A score that is a weighted sum of one term for each sample and target column.
+
+    The weights depend on the targets alone, (n_sets, n_samples[, n_outputs]).
+    """
+
+    compute_terms: Metric
+    compute_weights: Callable[[Array], TermWeights]
+
+
+def compute_uniform_weights(y: Array) -> TermWeights:
+    """Return the weights of a plain mean of the terms."""
+    coefficients = np.broadcast_to(1 / y[0].size, y.shape)
+    return TermWeights(coefficients, np.broadcast_to(1 / y.shape[1], y.shape[:2]))
+
+
+def _compute_balanced_weights(y: Array) -> TermWeights:
     # The mean recall of the classes that are present.
-    counts = _encode_one_hot(y, logits).sum(axis=-2)
-    n_present = np.count_nonzero(counts, axis=-1, keepdims=True)
-    weights = 1 / (np.take_along_axis(counts, y, axis=-1) * n_present)
-    return np.einsum("...i,...i->...", compute_correct_mask(y, logits), weights)
+    counts = count_classes(y, int(y.max()) + 1)
+    n_present = np.count_nonzero(counts, axis=1, keepdims=True)
+    class_weights = 1 / (np.maximum(counts, 1) * n_present)
+    weights = np.take_along_axis(class_weights, y, axis=1)
+    return TermWeights(weights, weights)
 
 
-def _compute_neg_log_loss(y: Array, logits: Array) -> Array:
-    proba = softmax(logits.astype(float), axis=-1)
-    true_class_proba = (proba * _encode_one_hot(y, logits)).sum(axis=-1)
-    eps = np.finfo(float).eps
-    return np.log(true_class_proba.clip(eps, 1 - eps)).mean(axis=-1)
+def _compute_r2_weights(y: Array) -> TermWeights:
+    # R² = 1 - mean over columns of sum(error^2) / sum(deviation^2). It is undefined
+    # for a constant column.
+    squared_deviations = (y - y.mean(axis=1, keepdims=True)) ** 2
+    totals = y.shape[2] * squared_deviations.sum(axis=1, keepdims=True)
+    coefficients = 1 / np.where(np.ptp(y, axis=1, keepdims=True), totals, np.nan)
+    fractions = np.vecdot(squared_deviations, coefficients)
+    return TermWeights(np.broadcast_to(coefficients, y.shape), fractions, offset=1)
+
+
+def _compute_neg_squared_errors(y: Array, predictions: Array) -> Array:
+    errors = predictions - y
+    errors *= errors
+    return np.negative(errors, out=errors)
 
 
 def _compute_auc(values: Array, is_positive: Array, is_negative: Array) -> Array:
@@ -104,30 +152,23 @@ def _compute_one_vs_one_auc(y: Array, logits: Array, *, weighted: bool) -> Array
     return weighted_sum / total_weight
 
 
-def _compute_neg_mean_squared_error(y: Array, predictions: Array) -> Array:
-    return -((y - predictions) ** 2).mean(axis=(-2, -1))
-
-
-def _compute_r2(y: Array, predictions: Array) -> Array:
-    squared_error = ((y - predictions) ** 2).mean(axis=-2)
-    variance = y.var(axis=-2)
-    with np.errstate(divide="ignore", invalid="ignore"):
-        r2 = np.where(variance > 0, 1 - squared_error / variance, squared_error == 0)
-    # As in scikit-learn, R² is undefined for one sample.
-    return r2.mean(axis=-1) * (1 if y.shape[-2] > 1 else np.nan)
-
-
-CLASSIFICATION_METRICS: dict[str, Metric] = {
-    "accuracy": _compute_accuracy,
-    "balanced_accuracy": _compute_balanced_accuracy,
-    "neg_log_loss": _compute_neg_log_loss,
+ADDITIVE_CLASSIFICATION_METRICS = {
+    "accuracy": AdditiveMetric(compute_correct_mask, compute_uniform_weights),
+    "balanced_accuracy": AdditiveMetric(
+        compute_correct_mask, _compute_balanced_weights
+    ),
+    "neg_log_loss": AdditiveMetric(compute_log_likelihoods, compute_uniform_weights),
+}
+ADDITIVE_REGRESSION_METRICS = {
+    "neg_mean_squared_error": AdditiveMetric(
+        _compute_neg_squared_errors, compute_uniform_weights
+    ),
+    "r2": AdditiveMetric(_compute_neg_squared_errors, _compute_r2_weights),
+}
+RANKING_METRICS: dict[str, Metric] = {
     "roc_auc": _compute_binary_auc,
     "roc_auc_ovo": partial(_compute_one_vs_one_auc, weighted=False),
     "roc_auc_ovo_weighted": partial(_compute_one_vs_one_auc, weighted=True),
     "roc_auc_ovr": partial(_compute_one_vs_rest_auc, weighted=False),
     "roc_auc_ovr_weighted": partial(_compute_one_vs_rest_auc, weighted=True),
-}
-REGRESSION_METRICS: dict[str, Metric] = {
-    "neg_mean_squared_error": _compute_neg_mean_squared_error,
-    "r2": _compute_r2,
 }

@@ -1,5 +1,6 @@
 """Passing ``groups``, ``sessions`` and other metadata, with routing on or off."""
 
+from collections.abc import Iterable, Mapping
 from inspect import signature
 from typing import Any
 
@@ -14,6 +15,7 @@ from sklearn.utils.metadata_routing import (
 from sklearn.utils.validation import has_fit_parameter
 
 from .optional import is_instance_of
+from .protocols import PREDICTION_METHODS, overrides_methods
 from .sklearn_private import BaseSearchCV, routing_enabled
 from .typing import Array, Data
 
@@ -39,7 +41,7 @@ def select_consumed_metadata(
 ) -> dict[str, Any]:
     """Return the entries of ``metadata`` that ``method`` of ``consumer`` can use.
 
-    ``consumer`` is an estimator ("fit"), a splitter ("split") or a scorer ("score").
+    ``consumer`` is an estimator, a splitter ("split") or a scorer ("score").
     Entries that are None are dropped. The keys are spelled as the method needs them,
     so that they reach a nested search or a step of a Pipeline.
 
@@ -51,14 +53,104 @@ def select_consumed_metadata(
         return {}
     if method == "fit" and not routing_enabled():
         return _select_fit_metadata(consumer, metadata)
-    consumed_names = get_routing_for_object(consumer).consumes(method, metadata)
+    consumed_names = set()
+    if routing_enabled() or method in ("split", "score"):
+        consumed_names = get_routing_for_object(consumer).consumes(method, metadata)
     if not (routing_enabled() and hasattr(consumer, "get_metadata_routing")):
         consumed_names |= metadata.keys() & _get_declared_names(consumer, method)
     return {name: value for name, value in metadata.items() if name in consumed_names}
 
 
+def call_with_metadata(
+    model: Any, method: str, X: Any, metadata: Mapping[str, Array]
+) -> Any:
+    """Call a fitted model's ``method``, with the ``metadata`` that each part uses.
+
+    A search never forwards metadata to a prediction, and a Pipeline without routing
+    does not forward it to its transformers.
+    """
+    if not metadata:
+        return getattr(model, method)(X)
+    for part, part_method in _list_calls(model, method):
+        X = getattr(part, part_method)(
+            X, **select_consumed_metadata(part, part_method, **metadata)
+        )
+    return X
+
+
+def fit_transform_steps(
+    steps: Iterable[Any], X: Any, y: Any, metadata: Mapping[str, Array]
+) -> Any:
+    """Fit and apply transformers in turn, with the ``metadata`` that each uses."""
+    for step in steps:
+        params = select_consumed_metadata(step, **metadata)
+        # The default fit_transform gives metadata to fit alone.
+        if select_consumed_metadata(step, "transform", **metadata) or not hasattr(
+            step, "fit_transform"
+        ):
+            X = call_with_metadata(step.fit(X, y, **params), "transform", X, metadata)
+        else:
+            X = step.fit_transform(X, y, **params)
+    return X
+
+
+def fit_with_metadata(
+    model: Any, X: Any, y: Any, metadata: Mapping[str, Array], params: dict[str, Any]
+) -> Any:
+    """Fit ``model``, with its fit ``params`` and the ``metadata`` that it uses."""
+    if metadata and not params and is_plain_pipeline(model):
+        *transformers, final_step = list_pipeline_steps(model)
+        if any(
+            select_consumed_metadata(t, "transform", **metadata) for t in transformers
+        ):
+            X = fit_transform_steps(transformers, X, y, metadata)
+            fit_with_metadata(final_step, X, y, metadata, {})
+            return model
+    return model.fit(X, y, **(select_consumed_metadata(model, **metadata) | params))
+
+
+def is_plain_pipeline(model: Any) -> bool:
+    """Return whether ``model`` is a Pipeline that only applies its steps in turn."""
+    return (
+        isinstance(model, Pipeline)
+        and not overrides_methods(model, ("fit", *PREDICTION_METHODS))
+        and not any(hasattr(step, "fit_resample") for _, step in model.steps)
+    )
+
+
+def select_prediction_metadata(model: Any, /, **metadata: Any) -> dict[str, Any]:
+    """Return the ``metadata`` that any part of ``model`` uses in ``predict``."""
+    return {
+        name: value
+        for part, method in _list_calls(model, "predict")
+        for name, value in select_consumed_metadata(part, method, **metadata).items()
+    }
+
+
+def list_pipeline_steps(pipeline: Pipeline) -> list[Any]:
+    """Return the estimators of a Pipeline, without its placeholders."""
+    return [step for _, step in pipeline.steps if step not in (None, "passthrough")]
+
+
+def _list_calls(model: Any, method: str) -> list[tuple[Any, str]]:
+    """Return the estimators and methods that ``method`` of ``model`` calls in turn."""
+    if overrides_methods(model, (*PREDICTION_METHODS, "transform")):
+        return [(model, method)]
+    if isinstance(model, BaseSearchCV):
+        return _list_calls(getattr(model, "best_estimator_", model.estimator), method)
+    if not isinstance(model, Pipeline):
+        return [(model, method)]
+    *transformers, final_step = list_pipeline_steps(model)
+    calls = []
+    for step in transformers:
+        # imbalanced-learn's samplers are applied only in fit.
+        if not hasattr(step, "fit_resample"):
+            calls += _list_calls(step, "transform")
+    return calls + _list_calls(final_step, method)
+
+
 def _get_declared_names(consumer: Any, method: str) -> set[str]:
-    """Return the parameter names of a user-defined splitter or scorer."""
+    """Return the parameter names of a method or scorer that is not scikit-learn's."""
     function = consumer if method == "score" else getattr(consumer, method, None)
     # Every scikit-learn splitter declares groups, also those that ignore it.
     is_builtin = type(consumer).__module__.startswith("sklearn.")

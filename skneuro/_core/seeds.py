@@ -1,5 +1,7 @@
 """Seeds, drawn before work is dispatched so that ``n_jobs`` cannot change a result."""
 
+import zlib
+
 import numpy as np
 from sklearn.base import clone
 from sklearn.utils import check_random_state
@@ -20,9 +22,16 @@ def resolve_seed(random_state: Seed) -> int:
     return draw_seeds(random_state, 1)[0]
 
 
-def make_rng(random_state: Seed) -> np.random.Generator:
-    """Return a NumPy generator for a scikit-learn ``random_state``."""
-    return np.random.default_rng(draw_seeds(random_state, 1))
+def make_rng(random_state: Seed, *keys: str | int) -> np.random.Generator:
+    """Return a NumPy generator for a scikit-learn ``random_state``.
+
+    An analysis derives each of its random streams from its one seed in this way.
+    ``keys`` name the purpose and any indices: ``make_rng(seed, "shuffle", split)``.
+    """
+    entropy = [
+        zlib.crc32(key.encode()) if isinstance(key, str) else key for key in keys
+    ]
+    return np.random.default_rng([*draw_seeds(random_state, 1), *entropy])
 
 
 def clone_with_seed(estimator: Estimator, seed: Seed) -> Estimator:

@@ -6,6 +6,7 @@ Outputs are defined in `protocols`.
 
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
+from functools import partial
 from typing import Any, ClassVar
 
 import numpy as np
@@ -20,17 +21,19 @@ from .circular import (
     embed_angles,
     make_circular_scorer,
 )
-from .labels import check_targets, encode_classes
+from .labels import check_labels, check_targets, encode_classes
 from .metrics import (
-    CLASSIFICATION_METRICS,
-    REGRESSION_METRICS,
-    Metric,
+    ADDITIVE_CLASSIFICATION_METRICS,
+    ADDITIVE_REGRESSION_METRICS,
+    RANKING_METRICS,
+    AdditiveMetric,
     compute_decision_values,
+    compute_uniform_weights,
 )
+from .scoring import PREDICTION_SCORINGS
 from .typing import Array, Data, Estimator
 
-# Random predictions that are averaged for the chance level of scores such as F1.
-_N_RANDOM_PREDICTIONS = 20
+_MIN_PROBABILITY = 1e-12
 # The defaults in the signatures of the analyses.
 _DEFAULT_SCORINGS = (None, "balanced_accuracy")
 
@@ -39,7 +42,7 @@ class TargetType(ABC):
     """The kind of variable that is decoded."""
 
     is_categorical: ClassVar[bool]
-    _metrics: ClassVar[dict[str, Metric]]
+    _additive_metrics: ClassVar[dict[str, AdditiveMetric]]
 
     @property
     @abstractmethod
@@ -67,29 +70,37 @@ class TargetType(ABC):
         """Return the encoded targets that ``outputs`` predict."""
 
     @abstractmethod
-    def make_baseline_outputs(
-        self, scoring: Any, train_targets: Array, means: Array, rng: np.random.Generator
-    ) -> list[Array]:
-        """Return outputs (n_draws, n_test, n_outputs) of models that ignore ``X``.
+    def make_baseline_outputs(self, scoring: Any, means: Array) -> list[Array]:
+        """Return the outputs of models that ignore ``X``, of which the best is chance.
 
-        ``means`` holds the expected value of the expanded targets of each test sample.
-        The best of these models sets the chance level.
+        ``means``, (..., n_samples, n_columns), is the expected value of the expanded
+        targets of each sample.
         """
 
     @abstractmethod
     def _make_adapter(self) -> Estimator:
         """Return an estimator whose ``X`` is outputs, to be passed to a scorer."""
 
+    def get_additive_metric(self, scoring: Any) -> AdditiveMetric | None:
+        """Return ``scoring`` as a weighted sum over samples, or None if it is not."""
+        return self._additive_metrics.get(scoring) if isinstance(scoring, str) else None
+
     def score_outputs(self, scoring: Any, targets: Array, outputs: Array) -> Array:
         """Return the score of each set of outputs, (..., n_samples, n_outputs).
 
         The leading axes of ``targets`` and ``outputs`` broadcast to the result's shape.
         """
-        if scoring in self._metrics:
-            return self._metrics[scoring](targets, outputs)
+        set_ndim = 1 if self.is_categorical else 2
+        if metric := self.get_additive_metric(scoring):
+            sets = targets.reshape(-1, *targets.shape[-set_ndim:])
+            coefficients, _, offset = metric.compute_weights(sets)
+            terms = metric.compute_terms(targets, outputs)
+            terms = terms * coefficients.reshape(targets.shape)
+            return offset + terms.sum(axis=tuple(range(-set_ndim, 0)))
+        if isinstance(scoring, str) and scoring in RANKING_METRICS:
+            return RANKING_METRICS[scoring](targets, outputs)
         scorer = get_scorer(scoring)
         adapter = self._make_adapter()
-        set_ndim = 1 if self.is_categorical else 2
         shape = np.broadcast_shapes(targets.shape[:-set_ndim], outputs.shape[:-2])
         targets = np.broadcast_to(targets, shape + targets.shape[-set_ndim:])
         outputs = np.broadcast_to(outputs, shape + outputs.shape[-2:])
@@ -106,7 +117,7 @@ class ClassTarget(TargetType):
 
     classes: Array
     is_categorical = True
-    _metrics = CLASSIFICATION_METRICS
+    _additive_metrics = ADDITIVE_CLASSIFICATION_METRICS
 
     @property
     def n_outputs(self) -> int:
@@ -134,23 +145,18 @@ class ClassTarget(TargetType):
     def predict_targets(self, outputs: Array) -> Array:
         return outputs.argmax(axis=-1)
 
-    def make_baseline_outputs(
-        self, scoring: Any, train_targets: Array, means: Array, rng: np.random.Generator
-    ) -> list[Array]:
+    def make_baseline_outputs(self, scoring: Any, means: Array) -> list[Array]:
+        # A class that a session lacks keeps a finite logit.
+        logits = np.log(np.maximum(means, _MIN_PROBABILITY))
         if scoring == "balanced_accuracy":
             # The optimal prediction divides the posterior by the class frequencies.
-            frequencies = self.expand_targets(train_targets).mean(axis=0)
-            return [np.log(means / frequencies)[np.newaxis]]
-        baselines = [np.log(means)[np.newaxis]]
-        if scoring not in self._metrics:
-            # Scores such as F1 can favor one constant class, or random classes.
-            n_test = len(means)
-            baselines += [
-                np.tile(row, (1, n_test, 1)) for row in np.eye(self.n_outputs)
-            ]
-            random_classes = rng.choice(train_targets, (_N_RANDOM_PREDICTIONS, n_test))
-            baselines.append(self.expand_targets(random_classes))
-        return baselines
+            frequencies = means.mean(axis=-2, keepdims=True)
+            return [logits - np.log(np.maximum(frequencies, _MIN_PROBABILITY))]
+        if scoring in PREDICTION_SCORINGS or scoring in RANKING_METRICS:
+            return [logits]
+        # Scores such as F1 can favor one constant class.
+        rows = np.eye(self.n_outputs)
+        return [logits, *(np.broadcast_to(row, means.shape) for row in rows)]
 
     def _make_adapter(self) -> Estimator:
         return _LogitsClassifier(self.classes)
@@ -162,7 +168,7 @@ class ContinuousTarget(TargetType):
 
     n_columns: int
     is_categorical = False
-    _metrics = REGRESSION_METRICS
+    _additive_metrics = ADDITIVE_REGRESSION_METRICS
 
     @property
     def n_outputs(self) -> int:
@@ -184,10 +190,8 @@ class ContinuousTarget(TargetType):
     def predict_targets(self, outputs: Array) -> Array:
         return outputs
 
-    def make_baseline_outputs(
-        self, scoring: Any, train_targets: Array, means: Array, rng: np.random.Generator
-    ) -> list[Array]:
-        return [means[np.newaxis]]
+    def make_baseline_outputs(self, scoring: Any, means: Array) -> list[Array]:
+        return [means]
 
     def _make_adapter(self) -> Estimator:
         return _OutputsRegressor()
@@ -212,18 +216,24 @@ class CircularTarget(ContinuousTarget):
     def expand_targets(self, targets: Array) -> Array:
         return embed_angles(targets, self.period)
 
-    def make_baseline_outputs(
-        self, scoring: Any, train_targets: Array, means: Array, rng: np.random.Generator
-    ) -> list[Array]:
-        return [compute_angles(means, self.period)[np.newaxis]]
+    def make_baseline_outputs(self, scoring: Any, means: Array) -> list[Array]:
+        return [compute_angles(means, self.period)]
 
-    def score_outputs(self, scoring: Any, targets: Array, outputs: Array) -> Array:
-        if isinstance(scoring, str):
-            scoring = self.resolve_scoring(scoring)
-        metric = CIRCULAR_METRICS.get(getattr(scoring, "_score_func", None))
-        if metric is None or "period" not in scoring._kwargs:
-            return super().score_outputs(scoring, targets, outputs)
-        return scoring._sign * metric(targets, outputs, scoring._kwargs["period"])
+    def get_additive_metric(self, scoring: Any) -> AdditiveMetric | None:
+        scorer = self.resolve_scoring(scoring)
+        compute_terms = CIRCULAR_METRICS.get(getattr(scorer, "_score_func", None))
+        if compute_terms is None or "period" not in scorer._kwargs:
+            return None
+        return AdditiveMetric(
+            partial(_apply_scorer_arguments, compute_terms, scorer),
+            compute_uniform_weights,
+        )
+
+
+def _apply_scorer_arguments(
+    compute_terms: Any, scorer: Any, y: Array, predictions: Array
+) -> Array:
+    return scorer._sign * compute_terms(y, predictions, scorer._kwargs["period"])
 
 
 def make_regression_target(estimator: Estimator, n_columns: int) -> ContinuousTarget:
@@ -250,6 +260,29 @@ def encode_targets(
         return make_regression_target(estimator, targets.shape[1]), targets
     classes, codes = encode_classes(y, n_samples)
     return ClassTarget(classes), codes
+
+
+def encode_labels(classes: Array, y: Data, n_samples: int, name: str = "y") -> Array:
+    """Return the index in ``classes`` of each label, or raise a ValueError."""
+    labels, label_codes = np.unique(check_labels(y, n_samples), return_inverse=True)
+    class_indices = {label: index for index, label in enumerate(classes.tolist())}
+    for label in labels.tolist():
+        if label not in class_indices:
+            raise ValueError(
+                f"{name} has the label {label!r}, which is not a class of the "
+                f"estimator: {classes.tolist()}."
+            )
+    return np.array([class_indices[label] for label in labels.tolist()])[label_codes]
+
+
+def encode_fitted_targets(
+    model: Estimator, y: Data, n_samples: int
+) -> tuple[TargetType, Array]:
+    """Do as `encode_targets` does, with the classes of a fitted ``model``."""
+    if is_regressor(model):
+        return encode_targets(model, y, n_samples)
+    classes = np.asarray(model.classes_)
+    return ClassTarget(classes), encode_labels(classes, y, n_samples)
 
 
 def _drop_single_column(values: Array) -> Array:

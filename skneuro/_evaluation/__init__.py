@@ -1,1 +1,1 @@
-"""The cross-validation loop: tasks, fit batches and scheduling."""
+"""The only path from data to scores: tasks, data steps, fit batches and scheduling."""

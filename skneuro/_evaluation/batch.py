@@ -1,15 +1,17 @@
 """`FitBatch`, the set of models that an analysis needs."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple
 
 import numpy as np
+from scipy import sparse
 
 from .._core.targets import TargetType
 from .._core.typing import Array
 from .._core.windows import take_windows
 
+ALL = slice(None)
 REDUCTIONS: dict[str, Callable[..., Array]] = {"mean": np.mean, "sum": np.sum}
 
 
@@ -46,6 +48,10 @@ class FitBatch:
     needs_probabilities : bool
         False if the scores do not depend on the scale of the logits, so that a decoder
         can skip its calibration.
+    test_indices : sequence of ndarray
+        The test trials of each split, if the models are to be scored.
+    metadata : dict of ndarray of shape (n_trials,)
+        The codes of ``groups`` and ``sessions``, where they are known.
     """
 
     X: Any
@@ -57,6 +63,8 @@ class FitBatch:
     channels: Sequence[Array] | None = None
     reduce: str | None = None
     needs_probabilities: bool = True
+    test_indices: Sequence[Array] = ()
+    metadata: dict[str, Array] = field(default_factory=dict)
 
     @property
     def shape(self) -> tuple[int, int, int]:
@@ -73,16 +81,38 @@ class FitBatch:
             return self.X.shape[1], n_times
         return len(self.channels[selection]), n_times
 
-    def select_rows(self, splits: slice, selections: slice, sets: slice) -> "FitBatch":
+    def select_rows(
+        self, splits: slice = ALL, selections: slice = ALL, sets: slice = ALL
+    ) -> "FitBatch":
         """Return a block of the rows, which shares ``X``."""
         return replace(
             self,
             target_sets=self.target_sets[sets],
             train_indices=self.train_indices[splits],
+            test_indices=self.test_indices[splits],
             seeds=self.seeds[splits],
             windows=None if self.windows is None else self.windows[selections],
             channels=None if self.channels is None else self.channels[selections],
         )
+
+    def crop_times(self) -> "FitBatch":
+        """Return the same rows, with a view of the samples that their windows span."""
+        if self.windows is None:
+            return self
+        start, stop = self.windows[:, 0].min(), self.windows[:, 1].max()
+        return replace(self, X=self.X[:, :, start:stop], windows=self.windows - start)
+
+    def replace_split_data(self, X_train: Any, X_test: Any) -> "FitBatch":
+        """Return the batch of one split, with other training and test data."""
+        (train,), (test,) = self.train_indices, self.test_indices
+        sources = np.zeros(self.X.shape[0], int)
+        sources[np.concatenate([train, test])] = np.arange(len(train) + len(test))
+        stack = sparse.vstack if sparse.issparse(X_train) else np.concatenate
+        return replace(self, X=stack([X_train, X_test])[sources])
+
+    def take_metadata(self, trials: Array) -> dict[str, Array]:
+        """Return the metadata of ``trials``."""
+        return {name: codes[trials] for name, codes in self.metadata.items()}
 
     def take_selection(self, trials: Array, selection: int) -> Any:
         """Copy the features of one selection: (n_trials, n_channels, n_times)."""
@@ -90,7 +120,7 @@ class FitBatch:
             return self.X[trials]
         return self.take_selections(trials, slice(selection, selection + 1))[0]
 
-    def take_selections(self, trials: Array, selections: slice = slice(None)) -> Array:
+    def take_selections(self, trials: Array, selections: slice = ALL) -> Array:
         """Copy same-shape selections: (n_selections, n_trials, n_channels, n_times)."""
         assert self.windows is not None
         windows = self.windows[selections]
@@ -109,6 +139,41 @@ class FitBatch:
         return np.stack(features)
 
 
+def join_selections(batches: Sequence[FitBatch]) -> FitBatch:
+    """Join batches that differ only in ``X``, as consecutive feature selections."""
+    first = batches[0]
+    if len(batches) == 1:
+        return first
+    assert first.windows is not None
+    offsets = first.X.shape[2] * np.arange(len(batches))
+    return replace(
+        first,
+        X=np.concatenate([batch.X for batch in batches], axis=2),
+        windows=np.concatenate([first.windows + offset for offset in offsets]),
+        channels=None if first.channels is None else [*first.channels] * len(batches),
+    )
+
+
+def join_splits(batches: Sequence[FitBatch]) -> FitBatch:
+    """Join batches of one split each, by appending their trials."""
+    first = batches[0]
+    offsets = len(first.X) * np.arange(len(batches))
+    return replace(
+        first,
+        X=np.concatenate([batch.X for batch in batches]),
+        target_sets=np.concatenate([batch.target_sets for batch in batches], axis=1),
+        train_indices=[
+            b.train_indices[0] + start for b, start in zip(batches, offsets)
+        ],
+        test_indices=[b.test_indices[0] + start for b, start in zip(batches, offsets)],
+        seeds=[batch.seeds[0] for batch in batches],
+        metadata={
+            name: np.concatenate([batch.metadata[name] for batch in batches])
+            for name in first.metadata
+        },
+    )
+
+
 def reduce_time_axis(X: Array, reduce: str | None) -> Array:
     """Reduce 3-D trials to one time point, unless ``reduce`` is None."""
     return X if reduce is None else REDUCTIONS[reduce](X, axis=2, keepdims=True)
@@ -118,6 +183,11 @@ def _has_one_length(windows: Array) -> bool:
     return not np.ptp(np.diff(windows))
 
 
+# An elementwise step on a value in memory counts as this many multiply-adds of a matrix
+# product, which work in registers.
+OPERATIONS_PER_VALUE = 100
+
+
 class BatchPlan(NamedTuple):
     """How a decoder's `FitBatch` is to be scheduled.
 
@@ -125,9 +195,9 @@ class BatchPlan(NamedTuple):
     ----------
     max_target_sets : int
         The maximum number of target sets in one task.
-    estimated_seconds : float
-        The approximate cost of the whole batch on one core or device. It must depend
-        on shapes and parameters only, because it can decide which test is run.
+    n_operations : float
+        The size of the work, in multiply-adds. It can decide which test is run, so it
+        must depend on shapes and parameters only, and not on the machine.
     is_single_task : bool
         Whether the decoder takes the whole batch in one call, as it does on a GPU.
         Otherwise each task has one split, and tasks run in threads.
@@ -139,7 +209,7 @@ class BatchPlan(NamedTuple):
     """
 
     max_target_sets: int
-    estimated_seconds: float
+    n_operations: float
     is_single_task: bool = False
     estimator: Any = None
     max_blas_jobs: int = 1
@@ -149,10 +219,11 @@ class FittedBlock(NamedTuple):
     """The fitted models of one split, for a block of selections and target sets.
 
     ``compute_outputs`` maps trials (n_selections or 1, n_test, n_channels, n_times) to
-    outputs (n_selections, n_sets, n_test, n_outputs).
+    outputs (n_selections, n_sets, n_test, n_outputs). It also receives, by keyword, the
+    metadata of the trials that the decoder's ``predict`` takes.
     """
 
     split: int
     selections: slice
     target_sets: slice
-    compute_outputs: Callable[[Array], Array]
+    compute_outputs: Callable[..., Array]

@@ -8,10 +8,8 @@ from .._core.folds import InsufficientDataError
 from .._core.typing import Array, Fold
 from .._inference.corrections import adjust_pvalues_holm
 from .._inference.nulls.selection import find_independent_blocks
-from .._inference.nulls.shift import sort_units
 from .._inference.ttest import compute_jackknife_pvalues
 from .significance import TestedScores
-from .splitting import PER_TRIAL_SCORINGS
 from .task import DecodingTask
 
 # Each jackknife replicate repeats the cross-validation. Ten give the t-test 9 degrees
@@ -20,13 +18,7 @@ _N_REPLICATES = 10
 
 
 def compute_generalization_pvalues(
-    task: DecodingTask,
-    mean_scores: Array,
-    diagonal: TestedScores,
-    *,
-    alpha: float,
-    n_jobs: int | None,
-    verbose: int,
+    task: DecodingTask, mean_scores: Array, diagonal: TestedScores
 ) -> Array:
     """Return family-wise p-values for ``mean_scores``, (n_selections, n_selections).
 
@@ -36,17 +28,18 @@ def compute_generalization_pvalues(
     whose standard error is the jackknife's over the whole cross-validation. The other
     entries get the larger of their two diagonal p-values.
     """
-    assert diagonal.adjusted_pvalues is not None
-    pvalues = np.maximum.outer(diagonal.adjusted_pvalues, diagonal.adjusted_pvalues)
-    is_candidate = (pvalues <= alpha) & ~np.eye(len(pvalues), dtype=bool)
+    assert diagonal.pvalues is not None
+    pvalues = np.maximum.outer(diagonal.pvalues, diagonal.pvalues)
+    is_candidate = (pvalues <= task.options.alpha) & ~np.eye(len(pvalues), dtype=bool)
     if not is_candidate.any():
         return pvalues
     selections = np.flatnonzero(is_candidate.any(axis=0))
-    subtask = task.select_features(selections)
+    assert task.batch.windows is not None
+    subtask = task.replace_batch(windows=task.batch.windows[selections])
     replicates = np.array(
         [
             subtask.replace_folds(folds)
-            .compute_scores(generalize=True, n_jobs=n_jobs, verbose=verbose)
+            .compute_scores(generalize=True)
             .scores[0]
             .mean(axis=0)
             for folds in _iter_jackknife_folds(task)
@@ -54,7 +47,7 @@ def compute_generalization_pvalues(
     )
     # A model with a real effect has its chance level where its predictions are
     # unrelated to the targets, which can be above the mean of the diagonal's null.
-    chance = max(diagonal.chance, diagonal.guess_score)
+    chance = max(diagonal.chance, diagonal.baseline_score)
     raw_pvalues = compute_jackknife_pvalues(
         mean_scores[is_candidate] - chance,
         replicates[:, is_candidate[np.ix_(selections, selections)]],
@@ -72,31 +65,25 @@ def _iter_jackknife_folds(task: DecodingTask) -> Iterator[list[Fold]]:
     if task.null_model.is_exchangeable:
         # Cycling through the blocks by class stratifies the sets.
         first_rows = np.unique(blocks, return_index=True)[1]
-        keys = design.targets[first_rows] if is_categorical else first_rows
+        keys = design.targets[first_rows] if is_categorical else blocks[first_rows]
         set_ids = np.argsort(np.argsort(keys, kind="stable")) % _N_REPLICATES
     else:
-        ranks = np.argsort(sort_units(design, blocks))
+        ranks = np.argsort(design.sort_units(blocks))
         set_ids = ranks * _N_REPLICATES // len(ranks)
 
-    def count_values(rows: Array) -> int:
-        return len(np.unique(design.targets[rows], axis=0))
-
-    needs_classes = is_categorical and task.scoring not in PER_TRIAL_SCORINGS
     for set_id in np.unique(set_ids):
         is_kept = set_ids[blocks] != set_id
-        folds = []
-        for all_train, all_test in task.folds:
-            train = all_train[is_kept[all_train]]
-            test = all_test[is_kept[all_test]]
-            if is_categorical and count_values(train) < count_values(all_train):
-                continue
-            # R² needs two values, and scores such as the AUC need every class.
-            n_required = count_values(all_test) if needs_classes else 2 - is_categorical
-            if count_values(test) >= min(n_required, len(all_test)):
-                folds.append((train, test))
+        folds = [(a[is_kept[a]], b[is_kept[b]]) for a, b in task.folds]
+        n_classes = design.target_type.n_outputs
+        folds = [
+            (train, test)
+            for train, test in folds
+            if len(test) and len(train)
+            if not is_categorical or len(np.unique(design.targets[train])) == n_classes
+        ]
         if not folds:
             raise InsufficientDataError(
-                "The test sets are too small for the jackknife, which leaves out a "
-                "tenth of the trials. Use larger test sets, or test=None."
+                "The splits are too small for the jackknife, which leaves out a tenth "
+                "of the trials. Use larger test sets, or test=None."
             )
         yield folds

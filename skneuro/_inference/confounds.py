@@ -1,10 +1,14 @@
 """Confounds: strata for a conditional null model, and regression out of the data."""
 
 from dataclasses import dataclass
+from itertools import combinations_with_replacement
 
 import numpy as np
+from sklearn.linear_model import RidgeCV
 
+from .._core.codes import average_within, combine_codes, split_by_code
 from .._core.labels import encode_groups
+from .._core.memory import check_memory_limit
 from .._core.typing import Array, Data
 from .._core.validation import check_finite
 
@@ -23,15 +27,14 @@ class Confounds:
 
     Attributes
     ----------
-    regressors : ndarray of shape (n_trials, n_regressors)
-        Indicators of each combination of discrete values, or a linear spline of each
-        column.
     strata : ndarray of shape (n_trials,)
-        Codes of trials whose confounds are equal, or nearest to each other.
+        Codes of trials whose confounds are equal, or predict similar targets.
+    regressors : ndarray of shape (n_trials, n_regressors) or None
+        Functions of the confounds. None if each stratum is one combination of values.
     """
 
-    regressors: Array
     strata: Array
+    regressors: Array | None = None
 
     def remove_from(self, X: Array, train: Array) -> Array:
         """Return ``X`` minus its regression on the confounds, fitted on ``train``.
@@ -39,14 +42,55 @@ class Confounds:
         A regression on all trials would bias held-out scores below chance (Snoek et
         al. 2019). The mean of ``X`` is kept.
         """
-        centered = self.regressors - self.regressors[train].mean(axis=0)
         features = X.reshape(len(X), -1)
-        coefficients = np.linalg.pinv(centered[train], rtol=1e-8) @ features[train]
-        return (features - centered @ coefficients).reshape(X.shape).astype(X.dtype)
+        if self.regressors is None:
+            fitted = average_within(features, self.strata, train)
+            fitted -= features[train].mean(axis=0, dtype=float)
+        else:
+            centered = self.regressors - self.regressors[train].mean(axis=0)
+            inverse = np.linalg.pinv(centered[train], rtol=1e-8)
+            fitted = centered @ (inverse @ features[train])
+        return (features - fitted).reshape(X.shape).astype(X.dtype)
 
 
-def make_confounds(confounds: Data, n_trials: int) -> Confounds:
-    """Validate one or more columns of numbers or categories."""
+def make_confounds(confounds: Data, targets: Array, sessions: Array) -> Confounds:
+    """Validate columns of numbers or categories, for expanded ``targets``."""
+    n_trials = len(targets)
+    numbers, categories = _read_columns(confounds, n_trials)
+    value_codes = [np.unique(column, return_inverse=True)[1] for column in numbers]
+    codes = combine_codes(np.zeros(n_trials, int), *value_codes, *categories)
+    if _MIN_TRIALS_PER_VALUE * (codes.max() + 1) <= n_trials:
+        return Confounds(codes)
+
+    numbers = [(c - c.mean()) / c.std() for c in numbers if np.ptp(c)]
+    n_levels = sum(column.max() + 1 for column in categories)
+    check_memory_limit(
+        32 * n_trials * (n_levels + len(numbers) * (len(numbers) + 4)),
+        "The regression on confounds",
+    )
+    linear = numbers + [
+        column == level for column in categories for level in range(column.max() + 1)
+    ]
+    splines = [
+        np.maximum(column, knot)
+        for column in numbers
+        for knot in np.quantile(column, _KNOT_QUANTILES)
+    ]
+    if len(linear) == 1:
+        strata = _partition_by_medians(np.column_stack(linear), sessions)
+        return Confounds(strata, np.column_stack(linear + splines))
+    # Few trials are neighbors in several dimensions. It suffices to match the targets
+    # that the confounds predict: the propensity score (Rosenbaum and Rubin 1983).
+    products = [a * b for a, b in combinations_with_replacement(numbers, 2)]
+    quadratic = np.column_stack(linear + products).astype(float)
+    model = RidgeCV(np.logspace(-1, 3, 5)).fit(quadratic, targets)
+    propensities = model.predict(quadratic).reshape(n_trials, -1)
+    strata = _partition_by_medians(propensities, sessions)
+    return Confounds(strata, np.column_stack([quadratic, *splines]))
+
+
+def _read_columns(confounds: Data, n_trials: int) -> tuple[list[Array], list[Array]]:
+    """Return the numeric columns, and the codes of the others."""
     import pandas as pd
 
     table = pd.DataFrame(confounds).infer_objects()
@@ -55,36 +99,21 @@ def make_confounds(confounds: Data, n_trials: int) -> Confounds:
             f"confounds has shape {table.shape}, but X has {n_trials} trials. It must "
             "be (n_trials,) or (n_trials, n_columns)."
         )
-    columns = []
+    numbers = []
+    categories = []
     for _, column in table.items():
         if pd.api.types.is_numeric_dtype(column):
-            columns.append(column.to_numpy(float, na_value=np.nan))
-            check_finite(columns[-1], axes=("trial",), name="confounds")
+            numbers.append(column.to_numpy(float, na_value=np.nan))
+            check_finite(numbers[-1], axes=("trial",), name="confounds")
         else:
-            columns.append(
-                _encode_one_hot(encode_groups(column, n_trials, "confounds"))
-            )
-    values = np.column_stack(columns)
-    value_codes = np.unique(values, axis=0, return_inverse=True)[1]
-    if _MIN_TRIALS_PER_VALUE * (value_codes.max() + 1) <= n_trials:
-        return Confounds(_encode_one_hot(value_codes), value_codes)
-    std = values.std(axis=0)
-    standardized = (values - values.mean(axis=0)) / np.where(std > 0, std, 1)
-    knots = np.quantile(standardized, _KNOT_QUANTILES, axis=0)
-    regressors = np.hstack(
-        [standardized, *(np.maximum(standardized, k) for k in knots)]
-    )
-    return Confounds(regressors, _partition_by_medians(standardized))
+            categories.append(np.asarray(encode_groups(column, n_trials, "confounds")))
+    return numbers, categories
 
 
-def _encode_one_hot(codes: Data) -> Array:
-    return (codes[:, np.newaxis] == np.arange(codes.max() + 1)).astype(float)
-
-
-def _partition_by_medians(values: Array) -> Array:
-    """Return the leaf of each row in a k-d tree that never separates equal rows."""
+def _partition_by_medians(values: Array, sessions: Array) -> Array:
+    """Return each row's leaf in its session's k-d tree, which keeps equal rows."""
     strata = np.empty(len(values), int)
-    pending = [np.arange(len(values))]
+    pending = split_by_code(np.arange(len(values)), sessions)
     while pending:
         rows = pending.pop()
         column = values[rows, values[rows].std(axis=0).argmax()]

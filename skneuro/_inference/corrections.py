@@ -1,5 +1,7 @@
 """P-values from null distributions, and corrections for multiple comparisons."""
 
+from collections.abc import Sequence
+
 import numpy as np
 
 from .._core.typing import Array
@@ -23,6 +25,20 @@ def compute_max_z_pvalues(observed: Array, null: Array) -> tuple[Array, Array]:
     max_z = np.sort(z.reshape(len(z), -1).max(axis=1))
     n_exceeding = len(z) - np.searchsorted(max_z, threshold)
     return (z >= threshold).mean(axis=0), n_exceeding / len(z)
+
+
+def select_widest_nulls(nulls: Sequence[Array], alpha: float) -> Array:
+    """Return, for each test, the draws of the null with the highest critical value.
+
+    Each of ``nulls`` is (n_draws, n_tests). A score that is significant against the
+    result is significant against all of them, so the test is valid if any one holds.
+    """
+    n_draws = min(map(len, nulls))
+    stacked = np.array([null[:n_draws] for null in nulls])
+    rank = n_draws - max(int(alpha * (n_draws + 1)), 1)
+    critical_values = np.partition(stacked, rank, axis=1)[:, rank]
+    tests = np.arange(stacked.shape[2])
+    return stacked[critical_values.argmax(axis=0), :, tests].T
 
 
 def adjust_pvalues_holm(pvalues: Array) -> Array:

@@ -3,6 +3,7 @@
 import numpy as np
 from scipy.stats import rankdata
 
+from .._core.codes import average_within
 from .._core.typing import Array
 
 # The one-sided 1% quantile for independent trials. Splits share training data, which
@@ -10,25 +11,16 @@ from .._core.typing import Array
 _CRITICAL_Z = 2.33
 
 
-def center_within_sessions(values: Array, sessions: Array | None) -> Array:
-    """Subtract from each row of ``values`` the mean of the rows of its session."""
-    if sessions is None:
-        return values - values.mean(axis=0)
-    counts = np.bincount(sessions)
-    totals = np.zeros((len(counts), values.shape[1]))
-    np.add.at(totals, sessions, values)
-    return values - totals[sessions] / counts[sessions, np.newaxis]
-
-
 def is_at_chance(
-    outputs: Array, targets: Array, groups: Array | None, sessions: Array | None
+    outputs: Array, targets: Array, groups: Array | None, sessions: Array
 ) -> bool:
     """Return whether ``outputs`` show no rank correlation with ``targets``.
 
     Both are (n_trials, n_columns), and are compared within ``sessions``.
     """
-    output_ranks = center_within_sessions(rankdata(outputs, axis=0), sessions)
-    target_ranks = center_within_sessions(rankdata(targets, axis=0), sessions)
+    output_ranks, target_ranks = (rankdata(v, axis=0) for v in (outputs, targets))
+    output_ranks -= average_within(output_ranks, sessions)
+    target_ranks -= average_within(target_ranks, sessions)
     # For centered ranks A and B, the statistic sum(A * B) has, over all permutations
     # of the rows, mean 0 and variance sum((A'A) * (B'B)) / (n - 1).
     products = (output_ranks * target_ranks).sum(axis=1)

@@ -12,18 +12,13 @@ _TIE_TOLERANCE = 1e-5
 _BATCH_MIB = 1
 
 
-def check_sign_flips(n_blocks: int, n_draws: int, alpha: float) -> None:
+def check_sign_flips(n_blocks: int, alpha: float) -> None:
     """Raise an error if no sum over ``n_blocks`` can be significant at ``alpha``."""
     if 0.5**n_blocks > alpha:
         raise NoValidTestError(
             f"The held-out trials form {n_blocks} independent blocks, so the minimum "
             f"attainable p-value, {0.5**n_blocks:.2g}, exceeds alpha={alpha}. Add "
             "trials or groups."
-        )
-    if 1 / (n_draws + 1) > alpha:
-        raise ValueError(
-            f"n_permutations={n_draws} cannot give a p-value below alpha={alpha}. Use "
-            f"at least {int(np.ceil(1 / alpha)) - 1}."
         )
 
 

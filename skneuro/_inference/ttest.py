@@ -6,6 +6,7 @@ import numpy as np
 from scipy.special import stdtr
 
 from .._core.typing import Array, Fold
+from .corrections import adjust_pvalues_holm
 
 # Smaller differences between scores are rounding error.
 _ROUNDING_ERROR = 1e-12
@@ -47,6 +48,15 @@ def compute_ttest_pvalues(
     return np.where(np.abs(mean) <= _ROUNDING_ERROR, 1.0, pvalues)
 
 
+def compute_paired_pvalues(
+    differences: Array, folds: Sequence[Fold]
+) -> tuple[Array, Array]:
+    """Return two-sided p-values of ``differences``, (n_splits, n_tests), and Holm's."""
+    ratio = compute_test_train_ratio(folds)
+    pvalues = compute_ttest_pvalues(differences, ratio, two_sided=True)
+    return pvalues, adjust_pvalues_holm(pvalues)
+
+
 def compute_t_pvalues(
     estimate: Array | float, standard_error: Array | float, dof: Array | float
 ) -> Array:
@@ -64,7 +74,7 @@ def compute_jackknife_error(replicates: Array) -> Array:
     return np.sqrt((len(replicates) - 1) * replicates.var(axis=0))
 
 
-def compute_jackknife_pvalues(estimates: Array, replicates: Array) -> Array:
+def compute_jackknife_pvalues(estimates: Array | float, replicates: Array) -> Array:
     """Return one-sided p-values for positive ``estimates``, by the jackknife."""
     standard_errors = compute_jackknife_error(replicates)
     return compute_t_pvalues(estimates, standard_errors, len(replicates) - 1)

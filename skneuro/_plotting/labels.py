@@ -41,6 +41,9 @@ def format_time_label(time_unit: str, label: str = "Time") -> str:
     return f"{label} ({time_unit})"
 
 
-def format_test_label(test: str | None, null: str | None) -> str | None:
-    """Return the description of a test and its null model, or None without a test."""
-    return None if test is None else f"{_TEST_LABELS[test]}, {null} null"
+def format_test_label(
+    test: str | None, null: str | None, detrended: bool
+) -> str | None:
+    """Describe a test, its null model and the removal of drift; None if neither."""
+    parts = [] if test is None else [_TEST_LABELS[test], f"{null} null"]
+    return ", ".join(parts + ["drift removed"] * detrended) or None

@@ -43,6 +43,9 @@ class BaseResult(ABC):
 
 def describe_parameters(**parameters: Any) -> dict[str, Any]:
     """Return the arguments of an analysis as JSON scalars, for `BaseResult`."""
+    # These do not change a result, and the seed is recorded separately.
+    for name in ("n_jobs", "verbose", "random_state"):
+        parameters.pop(name, None)
     return {name: _describe_value(value) for name, value in parameters.items()}
 
 

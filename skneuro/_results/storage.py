@@ -24,8 +24,8 @@ from .._core.typing import Array
 from .base import BaseResult
 
 _FORMAT_NAME = "skneuro result"
-# Increase this when the encoding changes, or when a result gains or loses a field.
-FORMAT_VERSION = 1
+# Increase this when the encoding changes, or when a field is renamed or removed.
+FORMAT_VERSION = 2
 # What zipfile, zlib, NumPy and json raise for truncated or corrupt content.
 _CORRUPTION_ERRORS = (
     BadZipFile,
@@ -129,6 +129,7 @@ def load_result(path: str | os.PathLike[str]) -> Any:
             if header["format"] != _FORMAT_NAME:
                 raise ValueError(f"its format is {header['format']!r}")
             if header["format_version"] <= FORMAT_VERSION:
+                _migrate_result(header["result"], header["format_version"])
                 return _decode_value(header["result"], arrays)
         except _CORRUPTION_ERRORS as error:
             raise ValueError(
@@ -139,6 +140,15 @@ def load_result(path: str | os.PathLike[str]) -> Any:
         f"{path} has format version {header['format_version']}, but skneuro "
         f"{__version__} reads versions up to {FORMAT_VERSION}. Upgrade skneuro."
     )
+
+
+def _migrate_result(encoded: dict[str, Any], format_version: int) -> None:
+    """Update an encoded result of an earlier format version in place."""
+    fields = encoded["fields"]
+    if format_version < 2 and "adjusted_pvalues" in fields:
+        # In version 1, the pvalues of these results were uncorrected.
+        fields["uncorrected_pvalues"] = fields["pvalues"]
+        fields["pvalues"] = fields.pop("adjusted_pvalues")
 
 
 def _find_result_class(name: str) -> type[BaseResult] | None:

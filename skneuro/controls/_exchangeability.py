@@ -9,13 +9,13 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-from scipy import fft, sparse
+from scipy import fft
 from sklearn.preprocessing import StandardScaler
 
+from .._core.codes import average_within, combine_codes, rank_within
 from .._core.labels import encode_groups
 from .._core.typing import Array, Data
 from .._core.warning import warn_caller
-from .._inference.design import combine_codes
 
 UNITS = {"auto", "sample", "visit"}
 # The fraction of correlation that may survive a shuffle without a warning: blocks of
@@ -120,7 +120,7 @@ def estimate_autocorrelation_length(X: Any, conditions: Array) -> int:
 
 def _compute_projected_residuals(X: Any, conditions: Array) -> Array:
     """Return sums of standardized neurons, minus the mean of each condition."""
-    n_frames, n_neurons = X.shape
+    n_neurons = X.shape[1]
     # The expected autocovariance of a sum with random signs is the sum of the neurons'
     # autocovariances. The projection also avoids a dense copy of a sparse X.
     if n_neurons > _N_PROJECTIONS:
@@ -129,10 +129,7 @@ def _compute_projected_residuals(X: Any, conditions: Array) -> Array:
         signs = np.eye(n_neurons)
     scale = StandardScaler(with_mean=False).fit(X).scale_
     projections = X @ (signs / scale[:, np.newaxis])
-    indicator = sparse.csr_array((np.ones(n_frames), (conditions, np.arange(n_frames))))
-    condition_sums = (indicator @ projections)[conditions]
-    condition_sizes = np.bincount(conditions)[conditions, np.newaxis]
-    return projections - condition_sums / condition_sizes
+    return projections - average_within(projections, conditions)
 
 
 def make_blocks(
@@ -172,7 +169,7 @@ def make_blocks(
     starts = np.flatnonzero(is_start)
     visit_ids = is_start.cumsum() - 1
     offsets = np.arange(len(rows)) - starts[visit_ids]
-    visit_ranks = _rank_within(combine_codes(codes[starts], groups[starts]), [starts])
+    visit_ranks = rank_within(combine_codes(codes[starts], groups[starts]))
     segment_group_ids = combine_codes(groups[starts], visit_ranks)[visit_ids]
     if unit == "visit":
         return ExchangeabilityBlocks(combine_codes(codes, offsets), segment_group_ids)
@@ -199,25 +196,11 @@ def make_blocks(
     )
 
 
-def _rank_within(codes: Array, sort_keys: Sequence[Array]) -> Array:
-    """Return each item's rank by ``sort_keys`` within its code; ties get the lowest."""
-    order = np.lexsort([*reversed(sort_keys), codes])
-    sorted_table = np.array([codes, *sort_keys])[:, order]
-    differs_from_previous = np.diff(sorted_table, prepend=-1).any(axis=0)
-    first_tied_index = np.maximum.accumulate(
-        differs_from_previous * np.arange(len(order))
-    )
-    first_code_index = np.searchsorted(sorted_table[0], sorted_table[0])
-    ranks = np.empty_like(order)
-    ranks[order] = first_tied_index - first_code_index
-    return ranks
-
-
 def _partition_by_history(codes: Array, sort_keys: Sequence[Array]) -> Array:
     """Sort the visits of each condition, and divide them into equal partitions."""
     n_visits = np.bincount(codes)[codes]
     n_partitions = np.maximum(np.sqrt(n_visits / _PARTITION_DIVISOR).astype(int), 1)
-    return _rank_within(codes, sort_keys) * n_partitions // n_visits
+    return rank_within(codes, *sort_keys) * n_partitions // n_visits
 
 
 def make_blocks_for_data(

@@ -1,37 +1,35 @@
 """Testing whether correlations between neurons change a decoder's score."""
 
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial
-from numbers import Integral, Real
+from numbers import Integral
 from typing import Any
 
 import numpy as np
 from sklearn.base import is_regressor
 from sklearn.metrics import check_scoring
 
+from .._core.codes import combine_codes
 from .._core.labels import encode_classes
-from .._core.meta import InputFormat, get_estimator_name, should_flatten
-from .._core.routing import select_consumed_metadata
+from .._core.meta import get_estimator_name
+from .._core.parallel import make_slices
+from .._core.routing import select_prediction_metadata
 from .._core.scoring import get_scoring_name
-from .._core.seeds import draw_seeds, make_rng, resolve_seed
-from .._core.sklearn_private import (
-    HasMethods,
-    Interval,
-    StrOptions,
-    index_params,
-    validate_params,
-)
-from .._core.targets import ClassTarget
-from .._core.typing import Array, Data, Estimator, Fold, Seed
+from .._core.seeds import make_rng
+from .._core.sklearn_private import HasMethods, Interval, StrOptions, validate_params
+from .._core.typing import Array, Data, Estimator, Seed
 from .._core.validation import check_data, get_axis_labels
 from .._core.warning import warn_caller
-from .._evaluation.batch import FitBatch, Row
-from .._evaluation.loop import ModelSpec, map_fitted_models
-from .._evaluation.scores import HeldOutScorer
-from .._inference.corrections import adjust_pvalues_holm
-from .._inference.dependence import permute_within
-from .._inference.design import combine_codes, make_design
-from .._inference.ttest import compute_test_train_ratio, compute_ttest_pvalues
+from .._evaluation.batch import FitBatch
+from .._evaluation.loop import ModelIndex
+from .._evaluation.model import ModelSpec
+from .._evaluation.options import ANALYSIS_CONSTRAINTS, AnalysisOptions
+from .._evaluation.pooling import PooledScorer
+from .._evaluation.splitting import exclude_neighbors, make_blocked_splits
+from .._evaluation.steps import DataStep
+from .._evaluation.task import make_task
+from .._inference.ttest import compute_paired_pvalues
 from .._results.base import describe_parameters
 from ._exchangeability import (
     MAX_RESIDUAL,
@@ -42,33 +40,16 @@ from ._exchangeability import (
     make_blocks,
 )
 from ._shuffle import encode_neuron_sets, shuffle_neurons
-from ._shuffle_folds import make_shuffle_folds
 from ._shuffle_result import ShuffleTestResult
-
-# The target sets of the FitBatch. Fits to permuted labels converge slowest, so they are
-# dispatched first. All sets from _FIRST_SHUFFLED_SET on are repeats of the shuffle.
-_PERMUTED_SET = 0
-_INTACT_SET = 1
-_FIRST_SHUFFLED_SET = 2
-# These are computed without the input validation of scikit-learn's metrics.
-_ACCURACY_SCORINGS = ("accuracy", "balanced_accuracy")
 
 
 @validate_params(
     {
+        **ANALYSIS_CONSTRAINTS,
         "estimator": [HasMethods(["fit"])],
         "neuron_sets": ["array-like", None],
         "unit": [StrOptions(UNITS)],
-        "cv": ["cv_object"],
         "gap": [Interval(Integral, 0, None, closed="left"), StrOptions({"auto"})],
-        "n_repeats": [Interval(Integral, 1, None, closed="left")],
-        "scoring": [str, callable, None],
-        "alpha": [Interval(Real, 0, 1, closed="neither")],
-        "flatten": ["boolean", StrOptions({"auto"})],
-        "params": [dict, None],
-        "n_jobs": [Integral, None],
-        "random_state": ["random_state"],
-        "verbose": ["verbose"],
     },
     prefer_skip_nested_validation=False,
 )
@@ -185,42 +166,26 @@ def shuffle_test(
     >>> result.significant
     {'train_shuffled': False, 'both_shuffled': True}
     """
-    seed = resolve_seed(random_state)
-    parameters = describe_parameters(
-        estimator=estimator,
-        X=X,
-        groups=groups,
-        strata=strata,
-        sessions=sessions,
-        trial_times=trial_times,
-        neuron_sets=neuron_sets,
-        unit=unit,
-        cv=cv,
-        gap=gap,
-        n_repeats=n_repeats,
-        scoring=scoring,
-        alpha=alpha,
-        flatten=flatten,
-    )
-    check_scoring(estimator, scoring)
-    if is_regressor(estimator) and scoring in _ACCURACY_SCORINGS:
+    arguments = locals().copy()
+    if is_regressor(estimator) and scoring in ("accuracy", "balanced_accuracy"):
         raise ValueError(
             f"scoring={scoring!r} requires a classifier; got "
             f"{get_estimator_name(estimator)}. Use a regression score such as 'r2'."
         )
+    scoring = scoring or check_scoring(estimator)
+    options = AnalysisOptions.from_arguments(
+        arguments | {"null": "permutation", "scoring": scoring}
+    )
     columns = getattr(X, "columns", None)
     channel_names = get_axis_labels(X)[1]
     X = check_data(X, accept_sparse="csr")
-    input_format = InputFormat(should_flatten(estimator, flatten, X.shape[1:]), columns)
     set_ids = encode_neuron_sets(neuron_sets, X.shape[1], channel_names)
-    classes, codes = encode_classes(y, X.shape[0])
-    design = make_design(
-        ClassTarget(classes),
-        codes,
-        groups=groups,
-        sessions=sessions,
-        trial_times=trial_times,
+    codes = encode_classes(y, X.shape[0])[1]
+    split_trials = partial(make_blocked_splits, are_frames=X.ndim == 2)
+    task = make_task(
+        estimator, X, y, options, columns=columns, split_trials=split_trials
     )
+    design = task.design
     stratum_ids = encode_conditions(np.zeros_like(codes), strata, design.sessions)
 
     # Autocorrelation and visits are defined on the samples in recording order.
@@ -229,8 +194,10 @@ def shuffle_test(
     autocorrelation_length = estimate_autocorrelation_length(
         X if (np.diff(order) > 0).all() else X[order], ordered_conditions
     )
-    n_gap_frames = 2 * autocorrelation_length if gap == "auto" else int(gap)
-    folds = make_shuffle_folds(cv, design, n_gap_frames if X.ndim == 2 else None)
+    if X.ndim == 2 and design.groups is None and isinstance(cv, Integral | None):
+        n_frames = 2 * autocorrelation_length if gap == "auto" else int(gap)
+        task = task.replace_folds(exclude_neighbors(design, task.folds, n_frames))
+    folds = task.folds
     make_split_blocks = partial(
         make_blocks,
         ordered_conditions,
@@ -238,63 +205,59 @@ def shuffle_test(
         unit=unit,
         autocorrelation_length=autocorrelation_length,
     )
-    ranks = np.argsort(order)
+    ranks = design.ranks
     train_blocks = [make_split_blocks(rows=ranks[train]) for train, _ in folds]
     test_blocks = [
         make_split_blocks(rows=ranks[test], match_histories=True) for _, test in folds
     ]
     residual = _check_residual(train_blocks, test_blocks)
 
-    n_splits = len(folds)
-    n_sets = _FIRST_SHUFFLED_SET + n_repeats
-    seeds = draw_seeds(seed, n_splits * (1 + 2 * n_sets))
-    target_sets = np.tile(codes, (n_sets, 1))
-    source_rows = permute_within(order, stratum_ids[order], 1, make_rng(seed))[0]
-    target_sets[_PERMUTED_SET, order] = codes[source_rows]
-    batch = FitBatch(
-        X=X,
-        target_type=design.target_type,
-        target_sets=target_sets,
-        train_indices=[train for train, _ in folds],
-        seeds=[seed] * n_splits,
+    shuffle = _WithinClassShuffle(
+        train_blocks, test_blocks, set_ids, n_repeats, options.seed
     )
-    metadata = {"groups": design.groups, "sessions": design.sessions}
-    fit_params = select_consumed_metadata(estimator, **metadata) | (params or {})
-    score_params = select_consumed_metadata(scoring, "score", **metadata)
-    context = _ShuffleContext(
-        scorer=HeldOutScorer(batch, [test for _, test in folds], scoring, score_params),
-        input_format=input_format,
-        set_ids=set_ids,
-        stratum_ids=stratum_ids,
-        train_blocks=train_blocks,
-        test_blocks=test_blocks,
-        shuffle_seeds=np.reshape(seeds[n_splits:], (n_sets, n_splits, 2)),
+    # Draw 0 is the intact data, and target set 1 holds permuted labels. Fits to those
+    # converge slowest, so they are dispatched first.
+    training_sets, test_sets = (
+        np.array([design.targets, task.permute_targets(stratum_ids, side)])
+        for side in ("training labels", "test labels")
     )
-    row_scores = map_fitted_models(
-        ModelSpec(estimator, input_format, fit_params),
-        batch,
-        context.score_model,
-        make_training_data=context.make_training_data,
+    task = task.replace_batch(target_sets=training_sets).add_step(shuffle)
+    scorer = task.make_scorer(test_sets)
+    variants = [(0, 1), *((draw, 0) for draw in range(shuffle.n_draws))]
+    summaries = task.workload.map_models(
+        partial(_summarize_model, task.workload.spec, scorer, shuffle),
+        [
+            ModelIndex(split, *variant)
+            for variant in variants
+            for split in range(len(folds))
+        ],
         n_jobs=n_jobs,
         verbose=verbose,
         label="Shuffles",
     )
-    on_intact, on_shuffled = np.transpose(row_scores).reshape(2, n_splits, n_sets)
-
-    intact = on_intact[:, _INTACT_SET]
-    repeats = {
-        "train_shuffled": on_intact[:, _FIRST_SHUFFLED_SET:],
-        "both_shuffled": on_shuffled[:, _FIRST_SHUFFLED_SET:],
-    }
+    shares = [
+        scorer.compute_shares(summaries[part], slice(target_set, target_set + 1))[
+            ..., 0
+        ]
+        for part, (_, target_set) in zip(
+            make_slices(len(summaries), len(folds)), variants
+        )
+    ]
+    scorer.check_defined(np.hstack(shares))
+    label_shuffled, intact = (values[:, 0] for values in shares[:2])
+    repeats = dict(zip(("train_shuffled", "both_shuffled"), np.transpose(shares[2:])))
     means = {name: scores.mean(axis=1) for name, scores in repeats.items()}
     differences = np.column_stack([intact - scores for scores in means.values()])
+    pvalues = np.full(len(means), np.nan)
+    if len(folds) > 1:
+        pvalues = compute_paired_pvalues(differences, folds)[1]
     return ShuffleTestResult(
         intact=intact,
         train_shuffled=means["train_shuffled"],
         both_shuffled=means["both_shuffled"],
-        label_shuffled=on_intact[:, _PERMUTED_SET],
+        label_shuffled=label_shuffled,
         differences=dict(zip(means, differences.mean(axis=0).tolist())),
-        pvalues=dict(zip(means, _compute_pvalues(differences, folds).tolist())),
+        pvalues=dict(zip(means, pvalues.tolist())),
         alpha=alpha,
         repeats=repeats,
         residual=residual,
@@ -302,8 +265,8 @@ def shuffle_test(
         folds=folds,
         name=get_estimator_name(estimator),
         scoring=get_scoring_name(scoring),
-        parameters=parameters,
-        seed=seed,
+        parameters=describe_parameters(**arguments),
+        seed=options.seed,
     )
 
 
@@ -328,73 +291,59 @@ def _check_residual(
     return residual
 
 
-def _compute_pvalues(differences: Array, folds: list[Fold]) -> Array:
-    """Return corrected two-sided p-values of ``differences``, (n_splits, n_tests)."""
-    if len(folds) < 2:
-        return np.full(differences.shape[1], np.nan)
-    ratio = compute_test_train_ratio(folds)
-    return adjust_pvalues_holm(
-        compute_ttest_pvalues(differences, ratio, two_sided=True)
-    )
-
-
 @dataclass(frozen=True)
-class _ShuffleContext:
-    """Shuffles and scores the data of each row of ``scorer.batch``.
+class _WithinClassShuffle(DataStep):
+    """Shuffles the training data within classes, except in draw 0."""
 
-    ``shuffle_seeds`` is (n_sets, n_splits, 2), for the training and the test data.
-    """
-
-    scorer: HeldOutScorer
-    input_format: InputFormat
-    set_ids: Array
-    stratum_ids: Array
     train_blocks: list[ExchangeabilityBlocks]
     test_blocks: list[ExchangeabilityBlocks]
-    shuffle_seeds: Array
+    set_ids: Array
+    n_repeats: int
+    seed: int
 
-    def make_training_data(self, row: Row) -> Any:
-        """Return the training data of ``row``, shuffled if it is a repeat."""
-        batch = self.scorer.batch
-        X = batch.X[batch.train_indices[row.split]]
-        if row.target_set < _FIRST_SHUFFLED_SET:
-            return X
-        seed = self.shuffle_seeds[row.target_set, row.split, 0]
-        return shuffle_neurons(X, self.train_blocks[row.split], self.set_ids, seed)
+    @property
+    def n_draws(self) -> int:
+        return 1 + self.n_repeats
 
-    def score_model(self, model: Estimator, row: Row) -> tuple[float, float]:
-        """Return the scores on intact and, for a repeat, on shuffled test data."""
-        test = self.scorer.test_indices[row.split]
-        seed = self.shuffle_seeds[row.target_set, row.split, 1]
-        if row.target_set == _PERMUTED_SET:
-            # Permuted labels correlate by chance with the strongest signal in X, so the
-            # model would score far from chance on the observed pairs of X and y.
-            test = permute_within(test, self.stratum_ids[test], 1, make_rng(seed))[0]
-        X = self.scorer.batch.X[test]
-        intact_score = self._compute_score(model, X, row.split)
-        if row.target_set < _FIRST_SHUFFLED_SET:
-            return intact_score, np.nan
-        X = shuffle_neurons(X, self.test_blocks[row.split], self.set_ids, seed)
-        return intact_score, self._compute_score(model, X, row.split)
-
-    def _compute_score(self, model: Estimator, X: Any, split: int) -> float:
-        """Score ``model`` against the observed labels of the split's test samples."""
-        scorer = self.scorer
-        target_type = scorer.batch.target_type
-        X = self.input_format.format_input(X)
-        if scorer.scoring in _ACCURACY_SCORINGS:
-            outputs = target_type.convert_response(model.predict(X), "predict")
-            observed_set = slice(_INTACT_SET, _INTACT_SET + 1)
-            return scorer.score_outputs(outputs[np.newaxis], split, observed_set).item()
-        test = scorer.test_indices[split]
-        codes = scorer.batch.target_sets[_INTACT_SET, test]
-        y = target_type.decode_targets(codes)
-        params = index_params(scorer.batch.X, scorer.score_params or {}, test)
-        score = float(check_scoring(model, scorer.scoring)(model, X, y, **params))
-        if not np.isfinite(score):
-            raise ValueError(
-                f"scoring gave {score} on split {split}, whose test set has "
-                f"{len(np.unique(codes))} of the {target_type.n_outputs} classes. "
-                "Decrease cv, or change scoring."
+    def apply(
+        self, batch: FitBatch, split: int, draws: Sequence[int]
+    ) -> Iterator[FitBatch]:
+        (train,), (test,) = batch.train_indices, batch.test_indices
+        for draw in draws:
+            if not draw:
+                yield batch
+                continue
+            seed = self._draw_seed("training", split, draw)
+            X = shuffle_neurons(
+                batch.X[train], self.train_blocks[split], self.set_ids, seed
             )
-        return score
+            yield batch.replace_split_data(X, batch.X[test])
+
+    def shuffle_test_data(self, X: Any, split: int, draw: int) -> Any:
+        """Return a shuffled copy of the split's test data."""
+        seed = self._draw_seed("test", split, draw)
+        return shuffle_neurons(X, self.test_blocks[split], self.set_ids, seed)
+
+    def _draw_seed(self, side: str, split: int, draw: int) -> int:
+        return int(make_rng(self.seed, side, split, draw).integers(2**31))
+
+
+def _summarize_model(
+    spec: ModelSpec,
+    scorer: PooledScorer,
+    shuffle: _WithinClassShuffle,
+    model: Estimator,
+    batch: FitBatch,
+    index: ModelIndex,
+) -> Array:
+    """Return the summaries of intact and, for a repeat, of shuffled test data."""
+    (test,) = batch.test_indices
+    variants = [batch.X[test]]
+    if index.draw:
+        variants.append(shuffle.shuffle_test_data(variants[0], index.split, index.draw))
+    metadata = select_prediction_metadata(model, **batch.take_metadata(test))
+    position = (index.split, index.target_set)
+    inputs = map(spec.input_format.format_input, variants)
+    return np.array(
+        [scorer.summarize_model(model, X, *position, metadata)[0] for X in inputs]
+    )

@@ -5,6 +5,7 @@ from typing import Any, Self
 import numpy as np
 from sklearn.utils.metadata_routing import UNUSED
 
+from .._core.codes import combine_codes
 from .._core.fitting import wrap_fit
 from .._core.labels import check_weights, encode_classes
 from .._core.meta import BaseMetaEstimator
@@ -12,7 +13,6 @@ from .._core.seeds import draw_seeds
 from .._core.sklearn_private import HasMethods, StrOptions
 from .._core.typing import Data, Estimator, Seed
 from .._core.validation import get_axis_labels
-from .._inference.design import combine_codes
 from ._exchangeability import (
     UNITS,
     encode_conditions,

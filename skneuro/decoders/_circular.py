@@ -37,7 +37,8 @@ from .._core.targets import ContinuousTarget
 from .._core.typing import Array, Data, Estimator
 from .._core.validation import check_input
 from .._evaluation.batch import BatchPlan, FitBatch, FittedBlock
-from .._evaluation.loop import ModelSpec
+from .._evaluation.model import ModelSpec
+from .._evaluation.pipeline import plan_batched_fit
 from .linear._estimators import LinearRegressor
 
 
@@ -233,9 +234,9 @@ class CircularRegressor(MetaEstimatorMixin, RegressorMixin, BaseEstimator):
             return None
         flatten = should_flatten(estimator, self.flatten, batch.get_feature_shape())
         spec = ModelSpec(estimator, InputFormat(flatten))
-        plan = spec.plan_batch(self._embed_batch(batch))
-        if plan is None or plan.estimator is None:
-            return plan
+        plan = plan_batched_fit(spec, self._embed_batch(batch))
+        if plan is None:
+            return None
         return plan._replace(estimator=clone(self).set_params(estimator=plan.estimator))
 
     def _fit_batch(self, batch: FitBatch) -> Iterator[FittedBlock]:

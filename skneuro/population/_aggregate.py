@@ -50,10 +50,10 @@ class AggregateCurve(BaseResult):
         The keys of the dict of curves; None for a list.
     subjects : list of str or None
         The subject of each recording.
-    pvalues, adjusted_pvalues : ndarray of shape (n_windows,)
-        One-sided p-values, before and after the family-wise correction over windows.
+    pvalues, uncorrected_pvalues : ndarray of shape (n_windows,)
+        One-sided p-values, with and without the family-wise correction over windows.
     significant : ndarray of bool of shape (n_windows,)
-        Where the adjusted p-value is at most ``alpha``.
+        Where ``pvalues`` is at most ``alpha``.
     latency : float
         When the mean curve rises through half of its peak above the baseline. NaN if no
         window is significant.
@@ -79,7 +79,7 @@ class AggregateCurve(BaseResult):
     recordings: list[str] | None = field(repr=False)
     subjects: list[str] | None = field(repr=False)
     pvalues: Array = field(repr=False)
-    adjusted_pvalues: Array = field(repr=False)
+    uncorrected_pvalues: Array = field(repr=False)
     significant: Array = field(repr=False)
     latency: float
     latency_interval: tuple[float, float]
@@ -116,8 +116,8 @@ class AggregateCurve(BaseResult):
         Returns
         -------
         table : DataFrame
-            ``time``, ``score``, ``sem``, ``chance``, ``pvalue``, ``adjusted_pvalue``
-            and ``significant``.
+            ``time``, ``score``, ``sem``, ``chance``, ``pvalue``,
+            ``uncorrected_pvalue`` and ``significant``.
         """
         import pandas as pd
 
@@ -128,7 +128,7 @@ class AggregateCurve(BaseResult):
                 "sem": self.sem,
                 "chance": self.baselines.mean(axis=0),
                 "pvalue": self.pvalues,
-                "adjusted_pvalue": self.adjusted_pvalues,
+                "uncorrected_pvalue": self.uncorrected_pvalues,
                 "significant": self.significant,
             }
         )
@@ -276,11 +276,13 @@ def aggregate_curves(
         keys = [
             (curve.seed, np.asarray(curve.targets).tobytes()) for curve in curve_list
         ]
-        pvalues, adjusted = compute_group_null_pvalues(scores, null_scores, keys, rng)
+        uncorrected, pvalues = compute_group_null_pvalues(
+            scores, null_scores, keys, rng
+        )
     else:
         test = "corrected_t"
-        pvalues, adjusted = _run_t_test(named_curves, excess)
-    significant = adjusted <= alpha
+        uncorrected, pvalues = _run_t_test(named_curves, excess)
+    significant = pvalues <= alpha
 
     latency = lower = upper = np.nan
     if significant.any():
@@ -302,7 +304,7 @@ def aggregate_curves(
         else None,
         subjects=subject_names,
         pvalues=pvalues,
-        adjusted_pvalues=adjusted,
+        uncorrected_pvalues=uncorrected,
         significant=significant,
         latency=latency,
         latency_interval=(lower, upper),

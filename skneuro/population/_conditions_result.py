@@ -8,7 +8,7 @@ import numpy as np
 from .._core.typing import Array
 from .._plotting.axes import get_axes
 from .._plotting.heat_maps import draw_score_matrix
-from .._plotting.labels import escape_label
+from .._plotting.labels import escape_label, format_test_label
 from .._results.base import BaseResult
 
 if TYPE_CHECKING:
@@ -43,6 +43,8 @@ class CrossConditionScores(BaseResult):
         Name of the score.
     name : str
         Name of the estimator.
+    detrended : bool
+        Whether slow drift was removed. Each condition keeps its mean.
     """
 
     conditions: Array
@@ -55,6 +57,7 @@ class CrossConditionScores(BaseResult):
     null: str | None
     scoring: str
     name: str
+    detrended: bool = False
 
     def to_frame(self) -> "pd.DataFrame":
         """Return one row per pair of conditions.
@@ -106,5 +109,7 @@ class CrossConditionScores(BaseResult):
         ax.set_xticks(ticks, labels)
         ax.set_yticks(ticks, labels)
         ax.set(xlabel="Test condition", ylabel="Training condition", aspect="equal")
+        if label := format_test_label(None, None, self.detrended):
+            ax.set_title(label, fontsize="x-small")
         ax.set_ylim(len(ticks) - 0.5, -0.5)
         return ax

@@ -1,28 +1,27 @@
 """The decoding score as a function of the number of neurons."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field, replace
-from itertools import cycle
-from numbers import Integral
+from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from .._core.memory import check_memory_limit
 from .._core.meta import get_estimator_name
 from .._core.scoring import get_scoring_name
-from .._core.seeds import draw_seeds, make_rng, resolve_seed
-from .._core.sklearn_private import Interval, validate_params
+from .._core.seeds import make_rng
+from .._core.sklearn_private import validate_params
 from .._core.typing import Array, Data, Estimator, Seed
 from .._core.validation import as_trials, check_data
-from .._evaluation.chance import compute_chance_scores
-from .._evaluation.task import TASK_CONSTRAINTS, WINDOW_CONSTRAINTS, make_task
+from .._evaluation.options import AnalysisOptions
+from .._evaluation.pseudo_trials import make_pseudo_population_task
+from .._evaluation.significance import run_significance_test
+from .._evaluation.sources import check_sources
+from .._evaluation.task import DecodingTask, make_task
 from .._plotting.axes import draw_reference, get_axes
 from .._plotting.bands import draw_band
-from .._plotting.labels import format_score_label
+from .._plotting.labels import format_score_label, format_test_label
 from .._results.base import BaseResult, describe_parameters
-from ._sampler import PseudoTrialSampler, make_sampler
-from ._sources import check_sources
+from ._pseudo import POOLING_CONSTRAINTS
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -44,13 +43,19 @@ class NeuronCountCurve(BaseResult):
         The subset of size ``n`` in resample ``i`` is ``neurons[i, :n]``. The neurons of
         several recordings are numbered consecutively.
     chance_by_count : ndarray of shape (n_counts,)
-        The score of the best prediction that ignores the recording. For pooled
-        recordings that drift and have labels in runs, the mean score for labels that
-        are shifted in time.
+        The chance level of each count, as in :class:`DecodingCurve`.
     scoring : str
         Name of the score.
     name : str
         Name of the estimator.
+    test, null : str or None
+        The test that was run, and its null model.
+    detrended : bool
+        Whether slow drift was removed.
+    pvalues : ndarray of shape (n_counts,) or None
+        One-sided p-values of ``mean_scores``, corrected for the number of counts.
+    significant : ndarray of bool of shape (n_counts,) or None
+        Where ``pvalues`` is at most ``alpha``.
     """
 
     neuron_counts: Array
@@ -59,6 +64,11 @@ class NeuronCountCurve(BaseResult):
     chance_by_count: Array = field(repr=False)
     scoring: str
     name: str
+    test: str | None = None
+    null: str | None = None
+    detrended: bool = False
+    pvalues: Array | None = field(default=None, repr=False)
+    significant: Array | None = field(default=None, repr=False)
 
     @property
     def mean_scores(self) -> Array:
@@ -76,18 +86,20 @@ class NeuronCountCurve(BaseResult):
         Returns
         -------
         table : DataFrame
-            ``neuron_count``, ``score``, ``std`` over resamples and ``chance``.
+            ``neuron_count``, ``score``, ``std`` over resamples and ``chance``; with a
+            test also ``pvalue`` and ``significant``.
         """
         import pandas as pd
 
-        return pd.DataFrame(
-            {
-                "neuron_count": self.neuron_counts,
-                "score": self.mean_scores,
-                "std": self.scores.std(axis=0),
-                "chance": self.chance_by_count,
-            }
-        )
+        columns = {
+            "neuron_count": self.neuron_counts,
+            "score": self.mean_scores,
+            "std": self.scores.std(axis=0),
+            "chance": self.chance_by_count,
+            "pvalue": self.pvalues,
+            "significant": self.significant,
+        }
+        return pd.DataFrame({k: v for k, v in columns.items() if v is not None})
 
     def plot(
         self, ax: "Axes | None" = None, *, name: str | None = None, **kwargs: Any
@@ -123,8 +135,9 @@ class NeuronCountCurve(BaseResult):
             self.neuron_counts[order],
             self.mean_scores[order],
             error=self.scores.std(axis=0)[order],
-            significant=None,
+            significant=None if self.significant is None else self.significant[order],
             label=label,
+            note=format_test_label(self.test, self.null, self.detrended),
             **({"marker": "."} | kwargs),
         )
         if not has_constant_chance:
@@ -142,13 +155,7 @@ class NeuronCountCurve(BaseResult):
 
 
 @validate_params(
-    {
-        **WINDOW_CONSTRAINTS,
-        **TASK_CONSTRAINTS,
-        "neuron_counts": ["array-like"],
-        "n_resamples": [Interval(Integral, 1, None, closed="left")],
-        "n_trials_per_class": [Interval(Integral, 2, None, closed="left"), None],
-    },
+    {**POOLING_CONSTRAINTS, "neuron_counts": ["array-like"]},
     prefer_skip_nested_validation=False,
 )
 def score_neuron_counts(
@@ -163,8 +170,13 @@ def score_neuron_counts(
     groups: Data = None,
     sessions: Data = None,
     trial_times: Data = None,
+    confounds: Data = None,
     cv: Any = 5,
     scoring: Any = "balanced_accuracy",
+    test: str | None = "auto",
+    null: Any = "auto",
+    n_permutations: int = 99,
+    alpha: float = 0.05,
     flatten: bool | str = "auto",
     params: dict[str, Any] | None = None,
     n_jobs: int | None = None,
@@ -199,10 +211,20 @@ def score_neuron_counts(
         For one array, the recording session of each trial.
     trial_times : array-like of shape (n_trials,), default=None
         When the trials occurred; for several recordings, a list or dict.
+    confounds : array-like, default=None
+        As in `decoding_curve`; for several recordings, a list or dict.
     cv : int, splitter or iterable of (train, test), default=5
-        As in `decoding_curve`. Several recordings require an integer.
+        As in `decoding_curve` and `decode_pseudo_population`.
     scoring : str or callable, default="balanced_accuracy"
         A scikit-learn scorer. For a regressor the default stands for ``"r2"``.
+    test : {"auto", "permutation", "corrected_t", "t_fdr"} or None, default="auto"
+        The test of the mean score of each count, as in `decoding_curve`.
+    null : str, callable or array-like, default="auto"
+        The null model, which also gives the chance level.
+    n_permutations : int, default=99
+        Number of surrogates.
+    alpha : float, default=0.05
+        Family-wise level of the one-sided test.
     flatten : bool or "auto", default="auto"
         Whether to pass trials to the estimator as 2-D arrays.
     params : dict, default=None
@@ -232,81 +254,56 @@ def score_neuron_counts(
     >>> (curve.mean_scores > 0.9).tolist()
     [False, True]
     """
-    parameters = describe_parameters(**locals())
-    seed = resolve_seed(random_state)
-    subset_seed, null_seed, *resample_seeds = draw_seeds(seed, 2 + n_resamples)
-    options: dict[str, Any] = {
-        "reduce": reduce,
-        "scoring": scoring,
-        "flatten": flatten,
-        "params": params,
-        "seed": seed,
-    }
-    surrogate_X = None
+    arguments = locals().copy()
+    options = AnalysisOptions.from_arguments(arguments)
+    task: DecodingTask
     if _is_list_of_recordings(X, y):
-        if sessions is not None or not isinstance(cv, Integral):
-            raise ValueError(
-                "For several recordings, cv must be an integer and sessions None."
-            )
-        sources = check_sources(estimator, X, y, groups=groups, trial_times=trial_times)
-        sampler = make_sampler(sources, n_trials_per_class, int(cv))
-        n_neurons = sum(array.shape[1] for array in sources.arrays)
-        counts = _check_neuron_counts(neuron_counts, n_neurons)
-        neurons = _draw_neurons(n_neurons, counts.max(), n_resamples, subset_seed)
-        pools = [sampler.assign_pools(sampler.design.targets)]
-        X = _stack_pseudo_populations(sampler, pools, neurons, resample_seeds)
-        y = sampler.pseudo_labels
-        channels = np.arange(neurons.size).reshape(neurons.shape)
-        options |= {"cv": sampler.folds, "null": "permutation"}
-        null_model = sources.resolve_null_model(None)
-        if not null_model.is_exchangeable:
-            # Drift makes runs of labels decodable, and more so with more neurons.
-            pools = sampler.draw_surrogate_pools(
-                null_model, n_resamples, make_rng(null_seed)
-            )
-            surrogate_X = _stack_pseudo_populations(
-                sampler, pools, neurons, resample_seeds
-            )
+        if sessions is not None:
+            raise ValueError("Each of several recordings is a session. Omit sessions.")
+        sources = check_sources(
+            estimator, X, y, groups=groups, trial_times=trial_times, confounds=confounds
+        )
+        task = make_pseudo_population_task(
+            estimator,
+            sources,
+            options,
+            windows=np.array([[0, sources.arrays[0].shape[2]]]),
+            n_trials_per_class=n_trials_per_class,
+            n_resamples=n_resamples,
+        )
     else:
         if n_trials_per_class is not None:
             raise ValueError(
                 "n_trials_per_class applies to a list of recordings. Pass [X] and [y]."
             )
         X = as_trials(check_data(X))
-        counts = _check_neuron_counts(neuron_counts, X.shape[1])
-        neurons = _draw_neurons(X.shape[1], counts.max(), n_resamples, subset_seed)
-        channels = neurons
-        options |= {
-            "cv": cv,
-            "null": None,
-            "groups": groups,
-            "sessions": sessions,
-            "trial_times": trial_times,
-        }
+        task = make_task(estimator, X, y, options, windows=np.array([[0, X.shape[2]]]))
 
-    subsets, subset_indices = _find_distinct_subsets(channels, counts)
-    windows = np.tile([0, X.shape[2]], (len(subsets), 1))
-    task = make_task(estimator, X, y, windows=windows, channels=subsets, **options)
-
-    def score_subsets(X: Array) -> Array:
-        subtask = replace(task, batch=replace(task.batch, X=X))
-        (split_scores,) = subtask.compute_scores(n_jobs=n_jobs, verbose=verbose).scores
-        return split_scores.mean(axis=0)[subset_indices]
-
-    scores = score_subsets(X)
-    if surrogate_X is None:
-        chance_by_count = np.full(len(counts), compute_chance_scores(task).mean())
-    else:
-        chance_by_count = score_subsets(surrogate_X).mean(axis=0)
+    n_neurons = task.batch.X.shape[1]
+    counts = _check_neuron_counts(neuron_counts, n_neurons)
+    rng = make_rng(options.seed, "neurons")
+    # The prefixes of each row are nested random subsets.
+    neurons = np.array(
+        [rng.permutation(n_neurons)[: counts.max()] for _ in range(n_resamples)]
+    )
+    tested = run_significance_test(
+        *(task.select_neurons(np.sort(neurons[:, :count])) for count in counts)
+    )
+    scores = [part.shares[:, 0].mean(axis=(1, 2)) for part in tested.parts]
     return NeuronCountCurve(
         neuron_counts=counts,
-        scores=scores,
+        scores=np.column_stack([np.resize(values, n_resamples) for values in scores]),
         neurons=neurons,
-        chance_by_count=chance_by_count,
-        scoring=get_scoring_name(task.scoring),
+        chance_by_count=tested.chances,
+        scoring=get_scoring_name(task.options.scoring),
         name=get_estimator_name(estimator),
-        parameters=parameters,
-        seed=seed,
+        test=tested.test,
+        null=tested.null,
+        detrended=task.is_detrended,
+        pvalues=tested.pvalues,
+        significant=None if tested.pvalues is None else tested.pvalues <= alpha,
+        parameters=describe_parameters(**arguments),
+        seed=options.seed,
     )
 
 
@@ -330,44 +327,3 @@ def _check_neuron_counts(neuron_counts: Data, n_neurons: int) -> Array:
             f"neuron_counts has {counts.max():g}, but X has only {n_neurons} neurons."
         )
     return counts.astype(int)
-
-
-def _draw_neurons(n_neurons: int, max_count: int, n_resamples: int, seed: int) -> Array:
-    """Return rows of distinct neurons, whose prefixes are nested random subsets."""
-    rng = make_rng(seed)
-    return np.array(
-        [rng.permutation(n_neurons)[:max_count] for _ in range(n_resamples)]
-    )
-
-
-def _find_distinct_subsets(channels: Array, counts: Array) -> tuple[list[Array], Array]:
-    """Return the distinct prefixes of the rows, and their indices (n_rows, n_counts).
-
-    Subsets of one size are adjacent, so that they are fitted together. For a count of
-    all neurons, all resamples share one subset.
-    """
-    subsets: list[Array] = []
-    indices = []
-    for count in counts:
-        prefixes = np.sort(channels[:, :count])
-        distinct, inverse = np.unique(prefixes, axis=0, return_inverse=True)
-        indices.append(len(subsets) + inverse)
-        subsets.extend(distinct)
-    return subsets, np.column_stack(indices)
-
-
-def _stack_pseudo_populations(
-    sampler: PseudoTrialSampler, pools: list[Array], neurons: Array, seeds: list[int]
-) -> Array:
-    """Join each resample's neurons along the channel axis. ``pools`` take turns."""
-    neuron_bytes = len(sampler.pseudo_pools) * sampler.arrays[0][0, 0].nbytes
-    check_memory_limit(
-        2 * neurons.size * neuron_bytes,
-        f"n_resamples={len(seeds)} pseudo-populations",
-        "Decrease n_resamples, or sum over time first.",
-    )
-    parts = [
-        sampler.draw_population(resample_pools, seed)[:, subset]
-        for resample_pools, subset, seed in zip(cycle(pools), neurons, seeds)
-    ]
-    return np.concatenate(parts, axis=1)

@@ -7,11 +7,9 @@ import numpy as np
 
 from .._core.containers import are_times_equal
 from .._core.typing import Array, Fold
-from .._inference.corrections import adjust_pvalues_holm
 from .._inference.ttest import (
+    compute_paired_pvalues,
     compute_split_errors,
-    compute_test_train_ratio,
-    compute_ttest_pvalues,
 )
 from .._plotting.axes import draw_reference, get_axes
 from .._plotting.bands import draw_band
@@ -37,11 +35,11 @@ class CurveComparison(BaseResult):
     differences : ndarray of shape (n_splits, n_windows)
         Differences between the held-out scores.
     pvalues : ndarray of shape (n_windows,)
-        P-values of each window alone.
-    adjusted_pvalues : ndarray of shape (n_windows,)
         P-values with Holm's correction over windows.
+    uncorrected_pvalues : ndarray of shape (n_windows,)
+        P-values of each window alone.
     significant : ndarray of bool of shape (n_windows,)
-        Where the adjusted p-value is at most ``alpha``.
+        Where ``pvalues`` is at most ``alpha``.
     area : float
         The signed area between the curves.
     area_pvalue : float
@@ -58,7 +56,7 @@ class CurveComparison(BaseResult):
     time_unit: str = field(repr=False)
     differences: Array = field(repr=False)
     pvalues: Array = field(repr=False)
-    adjusted_pvalues: Array = field(repr=False)
+    uncorrected_pvalues: Array = field(repr=False)
     significant: Array = field(repr=False)
     area: float
     area_pvalue: float
@@ -72,7 +70,8 @@ class CurveComparison(BaseResult):
         Returns
         -------
         table : DataFrame
-            ``time``, ``difference``, ``pvalue``, ``adjusted_pvalue``, ``significant``.
+            ``time``, ``difference``, ``pvalue``, ``uncorrected_pvalue`` and
+            ``significant``.
         """
         import pandas as pd
 
@@ -81,7 +80,7 @@ class CurveComparison(BaseResult):
                 "time": self.times,
                 "difference": self.differences.mean(axis=0),
                 "pvalue": self.pvalues,
-                "adjusted_pvalue": self.adjusted_pvalues,
+                "uncorrected_pvalue": self.uncorrected_pvalues,
                 "significant": self.significant,
             }
         )
@@ -162,7 +161,10 @@ def compare_curves(
     if not 0 < alpha < 1:
         raise ValueError(f"alpha must lie between 0 and 1; got {alpha}.")
     if first.scoring != second.scoring:
-        raise ValueError(f"The scores differ: {first.scoring} and {second.scoring}.")
+        raise ValueError(
+            f"first.scoring={first.scoring!r} differs from "
+            f"second.scoring={second.scoring!r}."
+        )
     if not are_times_equal(first.times, second.times):
         raise ValueError(
             "The curves' times differ. Use the same times, window and step."
@@ -178,9 +180,7 @@ def compare_curves(
     if len(first.folds) < 2:
         raise ValueError("A paired test needs at least 2 splits.")
     differences = first.scores - second.scores
-    ratio = compute_test_train_ratio(first.folds)
-    pvalues = compute_ttest_pvalues(differences, ratio, two_sided=True)
-    adjusted = adjust_pvalues_holm(pvalues)
+    uncorrected, pvalues = compute_paired_pvalues(differences, first.folds)
     areas = np.trapezoid(differences, first.times)
     overall = areas if len(first.times) > 1 else differences[:, 0]
     return CurveComparison(
@@ -189,10 +189,10 @@ def compare_curves(
         parameters=describe_parameters(alpha=alpha),
         differences=differences,
         pvalues=pvalues,
-        adjusted_pvalues=adjusted,
-        significant=adjusted <= alpha,
+        uncorrected_pvalues=uncorrected,
+        significant=pvalues <= alpha,
         area=float(areas.mean()),
-        area_pvalue=float(compute_ttest_pvalues(overall, ratio, two_sided=True)),
+        area_pvalue=float(compute_paired_pvalues(overall, first.folds)[0]),
         scoring=first.scoring,
         name=f"{first.name} \N{MINUS SIGN} {second.name}",
         folds=first.folds,

@@ -2,34 +2,16 @@
 
 from typing import Any
 
-import numpy as np
-
-from .._core.meta import get_estimator_name
-from .._core.seeds import draw_seeds, resolve_seed
-from .._core.sklearn_private import StrOptions, validate_params
+from .._core.sklearn_private import validate_params
 from .._core.typing import Data, Estimator, Seed
-from .._evaluation.significance import TEST_CONSTRAINTS
-from .._evaluation.task import TASK_CONSTRAINTS, WINDOW_CONSTRAINTS
+from .._evaluation.options import ANALYSIS_CONSTRAINTS, AnalysisOptions
 from .._results.base import describe_parameters
-from ._curve_assembly import (
-    build_curve,
-    check_event_time,
-    collect_predictions,
-    run_segment_tests,
-)
+from ._curve_assembly import check_event_time, compute_curve
 from ._curve_result import DecodingCurve
-from ._task import convert_null_argument, make_segments
+from ._task import make_segments
 
 
-@validate_params(
-    {
-        **WINDOW_CONSTRAINTS,
-        **TASK_CONSTRAINTS,
-        **TEST_CONSTRAINTS,
-        "direction": [StrOptions({"before", "after"})],
-    },
-    prefer_skip_nested_validation=False,
-)
+@validate_params(ANALYSIS_CONSTRAINTS, prefer_skip_nested_validation=False)
 def decoding_curve(
     estimator: Estimator,
     X: Data,
@@ -40,7 +22,7 @@ def decoding_curve(
     step: int | None = None,
     reduce: str | None = None,
     event_time: float | None = None,
-    direction: str = "before",
+    direction: str = "auto",
     groups: Data = None,
     sessions: Data = None,
     trial_times: Data = None,
@@ -81,37 +63,41 @@ def decoding_curve(
     event_time : float, default=None
         Time of an event. Without it, ``earliest_time`` is the first window that is
         significant under family-wise control.
-    direction : {"before", "after"}, default="before"
-        With "before", ``earliest_time`` starts the unbroken run of significant windows
-        that reaches the event. With "after", for a response to a stimulus, it is the
-        first significant window from the event on.
+    direction : {"auto", "before", "after"}, default="auto"
+        With "before", ``earliest_time`` starts the unbroken run of windows that reaches
+        the event and beats chance. With "after", for a response to a stimulus, it is
+        the first significant window from the event on. "auto" is "after" if there are
+        later windows and that at the event is not significant, and else "before".
     groups : array-like of shape (n_trials,), default=None
         Trials that a split must keep together, such as those that overlap.
     sessions : array-like of shape (n_trials,), default=None
         Recording session of each trial. Folds and surrogates preserve each session's
         classes, so recognizing the session does not count as decoding.
     trial_times : array-like of shape (n_trials,), default=None
-        When each trial was recorded, if the rows are not in recording order.
+        When each trial was recorded, if the rows are not in recording order. By default
+        the ``events`` of ``mne.Epochs``, which also show where trials overlap.
     confounds : array-like of shape (n_trials,) or (n_trials, n_columns), default=None
         Numbers or categories beyond which ``y`` is to be decoded. They are regressed
         out of ``X`` on each training set, and surrogates keep their relation to ``y``.
     cv : int, splitter or iterable of (train, test), default=10
-        An integer gives unshuffled folds that keep ``groups`` together. They are
+        An integer gives folds that keep ``groups`` together. They are shuffled and
         stratified by class and session if trials are exchangeable, and contiguous in
-        time if not.
+        time if not. They do not depend on ``random_state``.
     scoring : str or callable, default="balanced_accuracy"
-        A scikit-learn scorer. For a regressor the default stands for ``"r2"``.
+        A scikit-learn scorer, which receives the pooled held-out predictions. For a
+        regressor the default stands for ``"r2"``.
     test : {"auto", "permutation", "corrected_t", "t_fdr"} or None, default="auto"
         ``"permutation"`` refits on surrogate targets from ``null``. ``"corrected_t"``
         is the t-test across splits with the Nadeau-Bengio correction. ``"auto"`` refits
-        if the estimator can do so in about a minute, or if only refits are valid, and
+        if that takes at most 10¹² operations, or if only refits are valid, and
         uses ``"corrected_t"`` otherwise. ``"t_fdr"`` is the uncorrected t-test with
         Benjamini-Hochberg, whose false-positive rate exceeds ``alpha``. None skips the
         test.
     null : str, callable or array-like, default="auto"
         The source of surrogate targets. ``"auto"`` chooses among ``"permutation"``, for
-        exchangeable trials, ``"shift"``, for autocorrelated targets under drift, and
-        ``"swap"``, for groups of events and their controls. A callable
+        exchangeable trials, ``"shift"``, for targets that depend on their order, and
+        ``"swap"``, for groups of events and their controls. With ``"shift"``, slow
+        drift is removed from ``X`` and from a continuous ``y``. A callable
         ``null(y, rng)`` returns one surrogate, and an array holds one in each row.
     n_permutations : int, default=1000
         Number of surrogates. If ``test="auto"`` must refit a slow estimator, it draws
@@ -137,8 +123,8 @@ def decoding_curve(
 
     Raises
     ------
-    ValueError
-        If no valid test exists, as for two blocks of classes under drift.
+    NoValidTestError
+        If no valid test exists, as for one run of trials per class.
 
     See Also
     --------
@@ -157,49 +143,11 @@ def decoding_curve(
     >>> curve.earliest_time
     -1.5
     """
-    seed = resolve_seed(random_state)
-    null_seed = draw_seeds(seed, 2)[1]
-    options: dict[str, Any] = {
-        "times": times,
-        "window": window,
-        "step": step,
-        "reduce": reduce,
-        "groups": groups,
-        "sessions": sessions,
-        "trial_times": trial_times,
-        "confounds": confounds,
-        "cv": cv,
-        "scoring": scoring,
-        "null": convert_null_argument(null, test),
-        "flatten": flatten,
-        "params": params,
-    }
-    test_options: dict[str, Any] = {
-        "test": test,
-        "n_permutations": n_permutations,
-        "alpha": alpha,
-    }
-    segments, axis = make_segments(estimator, X, y, seed=seed, **options)
+    arguments = locals().copy()
+    options = AnalysisOptions.from_arguments(arguments)
+    segments, axis = make_segments(
+        estimator, X, y, options, times=times, window=window, step=step
+    )
     event_time = check_event_time(event_time, direction, axis)
-    results = run_segment_tests(
-        segments, seed=null_seed, n_jobs=n_jobs, verbose=verbose, **test_options
-    )
-    task, trials = segments[0]
-    return build_curve(
-        results,
-        axis,
-        event_time=event_time,
-        direction=direction,
-        alpha=alpha,
-        scoring=task.scoring,
-        folds=[(trials[train], trials[test]) for train, test in task.folds],
-        name=get_estimator_name(estimator),
-        n_trials=np.repeat(
-            [len(segment.trials) for segment in segments[: len(results)]],
-            [result.scores.shape[1] for result in results],
-        ),
-        is_categorical=task.design.target_type.is_categorical,
-        parameters=describe_parameters(estimator=estimator, **options, **test_options),
-        seed=seed,
-        **collect_predictions(segments, results),
-    )
+    parameters = describe_parameters(**arguments)
+    return compute_curve(segments, axis, event_time, direction, parameters)

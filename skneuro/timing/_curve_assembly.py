@@ -6,17 +6,13 @@ from typing import Any
 
 import numpy as np
 
-from .._core.folds import InsufficientDataError
+from .._core.codes import rank_within
+from .._core.meta import get_estimator_name
 from .._core.scoring import get_scoring_name
 from .._core.typing import Array
 from .._core.units import convert_to_seconds
 from .._core.warning import warn_caller
-from .._evaluation.significance import (
-    TestedScores,
-    concatenate_tested_scores,
-    resolve_test,
-    run_significance_test,
-)
+from .._evaluation.significance import TestedScores, run_significance_test
 from .._inference.onset import (
     count_windows_until,
     estimate_onset_interval,
@@ -39,11 +35,12 @@ def check_event_time(event_time: Any, direction: str, axis: TimeAxis) -> float |
     start, stop = axis.span
     if not np.isfinite(event_time):
         raise ValueError(f"event_time must be finite; got {event_time}.")
-    if direction == "before":
-        find_last_window_index(axis.times, event_time)
-        is_too_late = start < stop < event_time - _MAX_EVENT_DISTANCE * (stop - start)
-    else:
+    if direction == "after":
         is_too_late = count_windows_until(-axis.times[::-1], -event_time) == 0
+    else:
+        if direction == "before":
+            find_last_window_index(axis.times, event_time)
+        is_too_late = start < stop < event_time - _MAX_EVENT_DISTANCE * (stop - start)
     if is_too_late:
         raise ValueError(
             f"event_time={event_time:g} is after the trials, which span {start:g} to "
@@ -52,102 +49,80 @@ def check_event_time(event_time: Any, direction: str, axis: TimeAxis) -> float |
     return event_time
 
 
-def run_segment_tests(
+def compute_curve(
     segments: Sequence[Segment],
-    *,
-    test: str | None,
-    n_permutations: int,
-    alpha: float,
-    seed: int,
-    n_jobs: int | None,
-    verbose: int,
-) -> list[TestedScores]:
-    """Run one kind of test on each segment, until too few trials remain for it."""
-    tasks = [segment.task for segment in segments]
-    test, n_permutations = resolve_test(tasks, test, n_permutations, alpha)
-    results: list[TestedScores] = []
-    for index, task in enumerate(tasks):
-        try:
-            result = run_significance_test(
-                task,
-                test=test,
-                n_permutations=n_permutations,
-                alpha=alpha,
-                seed=seed + index,
-                n_jobs=n_jobs,
-                verbose=verbose,
-            )
-        except InsufficientDataError:
-            if not results:
-                raise
-            break
-        results.append(result)
-    return results
-
-
-def build_curve(
-    results: Sequence[TestedScores],
     axis: TimeAxis,
-    *,
     event_time: float | None,
     direction: str,
-    alpha: float,
-    scoring: Any,
-    folds: list[tuple[Array, Array]],
-    **fields: Any,
+    parameters: dict[str, Any],
 ) -> DecodingCurve:
-    """Return the curve of consecutive ``results``, with its onset.
-
-    ``fields`` go to `DecodingCurve`, and include ``name`` and ``n_trials``.
-    """
-    tested = concatenate_tested_scores(results)
-    chances = [np.full(result.scores.shape[1], result.chance) for result in results]
+    """Score and test consecutive ``segments``, and return their curve."""
+    task, trials = segments[0]
+    tested = run_significance_test(*(segment.task for segment in segments))
+    segments = segments[: len(tested.parts)]
+    alpha = task.options.alpha
     curve = DecodingCurve(
-        times=axis.times[: tested.scores.shape[1]],
+        times=axis.times[: len(tested.chances)],
         time_unit=axis.unit,
         scores=tested.scores,
+        n_trials=np.repeat(
+            [len(segment.trials) for segment in segments],
+            [segment.task.batch.shape[1] for segment in segments],
+        ),
         chance=tested.chance,
-        chance_by_window=np.concatenate(chances),
-        pvalues=tested.pvalues,
-        adjusted_pvalues=tested.adjusted_pvalues,
-        null_scores=tested.null_scores,
-        event_time=event_time,
-        direction=direction,
+        chance_by_window=tested.chances,
         test=tested.test,
         null=tested.null,
+        detrended=task.is_detrended,
+        null_scores=tested.null_scores,
+        pvalues=tested.pvalues,
+        uncorrected_pvalues=tested.uncorrected_pvalues,
         alpha=alpha,
-        scoring=get_scoring_name(scoring),
-        folds=folds,
-        **fields,
+        significant=None if tested.pvalues is None else tested.pvalues <= alpha,
+        event_time=event_time,
+        direction=direction,
+        is_categorical=task.design.target_type.is_categorical,
+        scoring=get_scoring_name(task.options.scoring),
+        name=get_estimator_name(task.workload.spec.estimator),
+        folds=[(trials[train], trials[test]) for train, test in task.folds],
+        parameters=parameters,
+        seed=task.options.seed,
+        **_collect_predictions(segments, tested),
     )
     return curve if tested.test is None else _add_onset(curve)
 
 
 def _add_onset(curve: DecodingCurve) -> DecodingCurve:
-    assert curve.pvalues is not None
-    assert curve.adjusted_pvalues is not None
-    times = curve.times
-    significant = curve.adjusted_pvalues <= curve.alpha
+    assert curve.uncorrected_pvalues is not None
+    assert curve.significant is not None
+    times, event_time = curve.times, curve.event_time
+    significant = curve.significant.copy()
+    passes = curve.uncorrected_pvalues <= curve.alpha
+    n_before = 0 if event_time is None else count_windows_until(times, event_time)
+    if curve.direction == "auto":
+        # A corrected test opens the run, so that the two sides share one level.
+        is_before = n_before == len(times) or significant[:n_before][-1:].any()
+        curve = replace(curve, direction="before" if is_before else "after")
     # The windows in which the onset is sought.
     start, stop = 0, len(times)
-    if curve.event_time is not None and curve.direction == "before":
-        stop = count_windows_until(times, curve.event_time)
-        passes = significant if curve.test == "t_fdr" else curve.pvalues <= curve.alpha
-        first = find_run_start(passes, stop - 1)
+    if event_time is not None and curve.direction == "before":
+        stop = n_before
+        first = find_run_start(
+            significant if curve.test == "t_fdr" else passes, stop - 1
+        )
         if first is not None:
             significant[first:stop] = True
         elif significant[stop:].any():
             warn_caller(
                 f"earliest_time is NaN, because the window at event_time="
-                f"{curve.event_time:g} is not significant, but later windows are. For "
-                "the onset of a response to the event, use direction='after'."
+                f"{event_time:g} is not significant, but later windows are. For the "
+                "onset of a response to the event, use direction='after'."
             )
     else:
-        if curve.event_time is not None:
-            start = stop - count_windows_until(-times[::-1], -curve.event_time)
+        if event_time is not None:
+            start = stop - count_windows_until(-times[::-1], -event_time)
         candidates = start + np.flatnonzero(significant[start:])
         first = int(candidates[0]) if candidates.size else None
-    curve = replace(curve, significant=significant)
     if first is None:
         return curve
     earliest_time = float(times[first])
@@ -166,47 +141,36 @@ def _add_onset(curve: DecodingCurve) -> DecodingCurve:
     return replace(curve, earliest_time=earliest_time, onset_interval=interval)
 
 
-def collect_predictions(
-    segments: Sequence[Segment], results: Sequence[TestedScores]
-) -> dict[str, Array | None]:
+def _collect_predictions(
+    segments: Sequence[Segment], tested: TestedScores
+) -> dict[str, Any]:
     """Return the fields of `DecodingCurve` that hold the held-out predictions."""
-    design = segments[0].task.design
-    target_type = design.target_type
+    task, first_trials = segments[0]
     # A trial that several splits test has one row for each repetition.
-    tested_rows = [np.concatenate([test for _, test in s.task.folds]) for s in segments]
-    keys = [
-        _enumerate_repetitions(s.trials[rows]) for s, rows in zip(segments, tested_rows)
-    ]
-    unique_keys = np.unique(np.concatenate(keys[: len(results)]), axis=0)
-    n_windows = [result.scores.shape[1] for result in results]
-    shape = (len(unique_keys), sum(n_windows))
-    predictions = np.zeros((*shape, *design.targets.shape[1:]), design.targets.dtype)
+    trials = [s.trials[np.concatenate(s.task.batch.test_indices)] for s in segments]
+    n_splits = len(task.folds)
+    keys = [n_splits * rows + rank_within(rows) for rows in trials]
+    unique_keys = np.unique(np.concatenate(keys))
+    targets = task.make_scorer().target_sets[0]
+    shape = (len(unique_keys), len(tested.chances))
+    predictions = np.zeros((*shape, *targets.shape[1:]), targets.dtype)
     has_prediction = np.zeros(shape, bool)
-    key_weights = [unique_keys[:, 1].max() + 1, 1]
-    for segment_keys, result, stop in zip(keys, results, np.cumsum(n_windows)):
-        rows = np.searchsorted(unique_keys @ key_weights, segment_keys @ key_weights)
-        columns = slice(stop - result.scores.shape[1], stop)
-        values = np.concatenate(result.predictions, axis=1)
-        predictions[rows, columns] = values.swapaxes(0, 1)
-        has_prediction[rows, columns] = True
-    trial_indices = unique_keys[:, 0]
-    targets = design.targets[np.searchsorted(segments[0].trials, trial_indices)]
+    start = 0
+    for segment_keys, part in zip(keys, tested.parts):
+        values = np.concatenate(part.predictions, axis=1)
+        rows = np.searchsorted(unique_keys, segment_keys)
+        predictions[rows, start : start + len(values)] = values.swapaxes(0, 1)
+        has_prediction[rows, start : start + len(values)] = True
+        start += len(values)
+    trial_indices = unique_keys // n_splits
+    targets = targets[np.searchsorted(first_trials, trial_indices)]
+    decode_targets = task.design.target_type.decode_targets
     return {
-        "predictions": _convert_objects(target_type.decode_targets(predictions)),
+        "predictions": _convert_objects(decode_targets(predictions)),
         "has_prediction": has_prediction,
         "trial_indices": trial_indices,
-        "targets": _convert_objects(target_type.decode_targets(targets)),
+        "targets": _convert_objects(decode_targets(targets)),
     }
-
-
-def _enumerate_repetitions(trials: Array) -> Array:
-    """Return rows (trial, number of its earlier occurrences)."""
-    order = np.argsort(trials, kind="stable")
-    repetitions = np.empty_like(trials)
-    repetitions[order] = np.arange(len(trials)) - np.searchsorted(
-        trials[order], trials[order]
-    )
-    return np.column_stack([trials, repetitions])
 
 
 def _convert_objects(labels: Array) -> Array:

@@ -29,9 +29,8 @@ class DecodingCurve(BaseResult):
     time_unit : {"s", "samples"}
         The unit of ``times``.
     scores : ndarray of shape (n_splits, n_windows)
-        Held-out scores. If a test fold lacks a class, balanced accuracy weighs each
-        trial by its class's frequency over all folds: the mean over splits stays a
-        balanced accuracy, though one split may exceed 1.
+        Each split's share of the score of the pooled held-out predictions. Their mean
+        is that score, and for folds of equal composition each is the fold's own score.
     n_trials : ndarray of shape (n_windows,)
         The number of trials that reach each window.
     chance : float
@@ -43,20 +42,23 @@ class DecodingCurve(BaseResult):
         The test that was run, and its null model.
     null_scores : ndarray of shape (n_draws, n_windows) or None
         The curves of the surrogate targets; None unless ``test`` is "permutation".
+    detrended : bool
+        Whether slow drift was removed from the activity and from a continuous target.
     pvalues : ndarray of shape (n_windows,) or None
-        One-sided, uncorrected p-values; None without a test.
-    adjusted_pvalues : ndarray of shape (n_windows,) or None
-        P-values corrected over all windows: by the largest statistic for
+        One-sided p-values, corrected over all windows: by the largest statistic for
         ``"permutation"``, by Holm for ``"corrected_t"``, and by Benjamini-Hochberg for
-        ``"t_fdr"``.
+        ``"t_fdr"``. None without a test.
+    uncorrected_pvalues : ndarray of shape (n_windows,) or None
+        The p-value of each window alone.
     alpha : float
         The level of the test.
     significant : ndarray of bool of shape (n_windows,) or None
-        The windows whose adjusted p-value is at most ``alpha`` and, with
-        ``direction="before"``, the run of windows that reaches the event.
+        Where ``pvalues`` is at most ``alpha``.
     earliest_time : float
-        Where that run starts, or else the first significant window. It is an upper
-        bound on the onset. NaN if nothing decodes or nothing was tested.
+        An upper bound on the onset; NaN if nothing decodes or nothing was tested. It is
+        the first significant window or, with ``direction="before"``, the start of the
+        run that reaches the event. That run is tested backwards until the first
+        failure, which needs no correction, so it can precede the significant windows.
     onset_interval : (float, float)
         A confidence interval for the onset at the level ``1 - alpha``. The lower end is
         ``-inf`` if the onset can precede the first window. NaN without an onset.
@@ -71,7 +73,7 @@ class DecodingCurve(BaseResult):
     trial_indices : ndarray of shape (n_rows,) or None
         The trial of each row. A trial has one row for each split that tests it.
     targets : ndarray of shape (n_rows[, n_outputs]) or None
-        The true value of each row.
+        The true value of each row, without its trend if ``detrended``.
     is_categorical : bool
         Whether the targets are classes.
     scoring : str
@@ -94,8 +96,9 @@ class DecodingCurve(BaseResult):
     test: str | None
     null: str | None
     null_scores: Array | None = field(repr=False)
+    detrended: bool = False
     pvalues: Array | None = field(repr=False)
-    adjusted_pvalues: Array | None = field(repr=False)
+    uncorrected_pvalues: Array | None = field(repr=False)
     alpha: float
     significant: Array | None = field(default=None, repr=False)
     earliest_time: float = np.nan
@@ -113,7 +116,7 @@ class DecodingCurve(BaseResult):
 
     @property
     def mean_scores(self) -> Array:
-        """The curve: the mean over splits, of shape (n_windows,)."""
+        """The curve: the pooled scores, of shape (n_windows,)."""
         return self.scores.mean(axis=0)
 
     @property
@@ -169,8 +172,8 @@ class DecodingCurve(BaseResult):
         -------
         table : DataFrame
             ``time``, ``score``, ``std`` over splits and ``chance``; with a test also
-            ``pvalue``, ``adjusted_pvalue`` and ``significant``; and ``n_trials`` if it
-            varies.
+            ``pvalue``, ``uncorrected_pvalue`` and ``significant``; and ``n_trials`` if
+            it varies.
         """
         import pandas as pd
 
@@ -180,7 +183,7 @@ class DecodingCurve(BaseResult):
             "std": self.scores.std(axis=0),
             "chance": self.chance_by_window,
             "pvalue": self.pvalues,
-            "adjusted_pvalue": self.adjusted_pvalues,
+            "uncorrected_pvalue": self.uncorrected_pvalues,
             "significant": self.significant,
             "n_trials": self.n_trials if np.ptp(self.n_trials) else None,
         }
@@ -226,7 +229,7 @@ class DecodingCurve(BaseResult):
             error=compute_split_errors(self.scores, self.folds),
             significant=self.significant,
             label=label,
-            note=format_test_label(self.test, self.null),
+            note=format_test_label(self.test, self.null, self.detrended),
             **kwargs,
         )
         if has_onset:

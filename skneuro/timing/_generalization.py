@@ -6,18 +6,19 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from .._core.scoring import get_scoring_name
-from .._core.seeds import draw_seeds, resolve_seed
 from .._core.sklearn_private import validate_params
 from .._core.typing import Array, Data, Estimator, Seed
-from .._evaluation.chance import compute_chance_scores
+from .._core.validation import as_trials, check_data
+from .._evaluation.chance import compute_baseline_scores
 from .._evaluation.generalization import compute_generalization_pvalues
-from .._evaluation.significance import TEST_CONSTRAINTS, run_significance_test
-from .._evaluation.task import TASK_CONSTRAINTS, WINDOW_CONSTRAINTS
+from .._evaluation.options import ANALYSIS_CONSTRAINTS, AnalysisOptions
+from .._evaluation.significance import run_significance_test
+from .._evaluation.task import make_task
 from .._plotting.axes import get_axes
 from .._plotting.heat_maps import draw_score_matrix
 from .._plotting.labels import format_test_label, format_time_label
 from .._results.base import BaseResult, describe_parameters
-from ._task import convert_null_argument, make_windowed_task
+from ._task import partition_time_axis
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -35,7 +36,7 @@ class TemporalGeneralization(BaseResult):
     times : ndarray of shape (n_windows,)
         Time of each window's last sample.
     scores : ndarray of shape (n_splits, n_windows, n_windows)
-        Held-out scores, by training window and then test window.
+        Each split's share of the pooled score, by training window and then test window.
     chance : float
         The chance level, as in :class:`DecodingCurve`.
     scoring : str
@@ -48,6 +49,8 @@ class TemporalGeneralization(BaseResult):
         One-sided p-values under family-wise control; None without a test.
     significant : ndarray of bool of shape (n_windows, n_windows) or None
         Where ``pvalues`` is at most ``alpha``.
+    detrended : bool
+        Whether slow drift was removed.
     parameters, seed, version : dict, int, str
         The arguments, the ``random_state`` and the skneuro version of the analysis.
     """
@@ -61,6 +64,7 @@ class TemporalGeneralization(BaseResult):
     null: str | None = None
     pvalues: Array | None = field(default=None, repr=False)
     significant: Array | None = field(default=None, repr=False)
+    detrended: bool = False
 
     @property
     def mean_scores(self) -> Array:
@@ -123,8 +127,9 @@ class TemporalGeneralization(BaseResult):
             significant=self.significant,
             **kwargs,
         )
-        if label := format_test_label(self.test, self.null):
-            ax.set_title(f"{label};\njackknife off the diagonal", fontsize="x-small")
+        if label := format_test_label(self.test, self.null, self.detrended):
+            note = ";\njackknife off the diagonal" if self.test else ""
+            ax.set_title(label + note, fontsize="x-small")
         if event_time is not None:
             for draw in (ax.axhline, ax.axvline):
                 draw(event_time, color="black", linestyle="--", linewidth=1)
@@ -136,10 +141,7 @@ class TemporalGeneralization(BaseResult):
         return ax
 
 
-@validate_params(
-    {**WINDOW_CONSTRAINTS, **TASK_CONSTRAINTS, **TEST_CONSTRAINTS},
-    prefer_skip_nested_validation=False,
-)
+@validate_params(ANALYSIS_CONSTRAINTS, prefer_skip_nested_validation=False)
 def temporal_generalization(
     estimator: Estimator,
     X: Data,
@@ -230,54 +232,30 @@ def temporal_generalization(
     >>> matrix.scores.shape
     (10, 30, 30)
     """
-    seed = resolve_seed(random_state)
-    null_seed = draw_seeds(seed, 2)[1]
-    options: dict[str, Any] = {
-        "times": times,
-        "window": window,
-        "step": step,
-        "reduce": reduce,
-        "groups": groups,
-        "sessions": sessions,
-        "trial_times": trial_times,
-        "confounds": confounds,
-        "cv": cv,
-        "scoring": scoring,
-        "null": convert_null_argument(null, test),
-        "flatten": flatten,
-        "params": params,
-    }
-    test_options: dict[str, Any] = {
-        "test": test,
-        "n_permutations": n_permutations,
-        "alpha": alpha,
-    }
-    task, axis = make_windowed_task(estimator, X, y, seed=seed, **options)
+    arguments = locals().copy()
+    options = AnalysisOptions.from_arguments(arguments)
+    trials = as_trials(check_data(X))
+    windows, axis = partition_time_axis(X, trials.shape, times, window, step)
+    task = make_task(estimator, trials, y, options, windows=windows)
     if (n_scores := len(task.folds) * len(axis.times) ** 2) > _MAX_SCORES:
         raise ValueError(
             f"{len(axis.times)} windows and {len(task.folds)} splits need "
             f"{n_scores / 2**27:.1f} GiB of scores; the limit is 4 GiB. Increase step."
         )
-    diagonal = None
-    if test is not None:
-        diagonal = run_significance_test(
-            task, seed=null_seed, n_jobs=n_jobs, verbose=verbose, **test_options
-        )
-    (scores,), _ = task.compute_scores(generalize=True, n_jobs=n_jobs, verbose=verbose)
+    diagonal = None if test is None else run_significance_test(task)
     result = TemporalGeneralization(
         times=axis.times,
-        scores=scores,
-        chance=float(compute_chance_scores(task).mean()),
-        scoring=get_scoring_name(task.scoring),
+        scores=task.compute_scores(generalize=True).shares[0, 0],
+        chance=float(compute_baseline_scores(task).mean()),
+        scoring=get_scoring_name(task.options.scoring),
         time_unit=axis.unit,
-        parameters=describe_parameters(estimator=estimator, **options, **test_options),
-        seed=seed,
+        detrended=task.is_detrended,
+        parameters=describe_parameters(**arguments),
+        seed=options.seed,
     )
     if diagonal is None:
         return result
-    pvalues = compute_generalization_pvalues(
-        task, result.mean_scores, diagonal, alpha=alpha, n_jobs=n_jobs, verbose=verbose
-    )
+    pvalues = compute_generalization_pvalues(task, result.mean_scores, diagonal)
     return replace(
         result,
         chance=diagonal.chance,

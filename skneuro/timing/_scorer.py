@@ -1,28 +1,20 @@
 """A scorer for how early a time-resolved classifier is right."""
 
 from dataclasses import KW_ONLY, dataclass
+from typing import Any
 
 import numpy as np
 from sklearn.utils.metadata_routing import MetadataRequest
 
-from .._core.labels import encode_classes
-from .._core.metrics import count_classes
-from .._core.parallel import iter_batch_slices
-from .._core.seeds import make_rng
-from .._core.targets import ClassTarget
-from .._core.typing import Array, Data, Estimator
+from .._core.targets import encode_labels
+from .._core.typing import Data, Estimator
 from .._core.unwrapping import apply_transformers, unwrap_with_method
 from .._core.validation import as_trials, check_data
-from .._core.warning import warn_caller
-from .._inference.corrections import compute_max_z_pvalues
-from .._inference.dependence import classify_label_order
-from .._inference.design import Design, make_design
-from .._inference.nulls.base import NoValidTestError, NullModel
-from .._inference.nulls.selection import (
-    NULL_MODELS,
-    resolve_null_model,
-    select_null_model,
-)
+from .._evaluation.options import AnalysisOptions
+from .._evaluation.prefit import compute_prediction_pvalues
+from .._evaluation.task import make_task
+from .._inference.nulls.base import check_n_permutations
+from .._inference.nulls.selection import NULL_MODELS
 from .._inference.onset import find_last_window_index, find_run_start
 from ._curve_assembly import check_event_time
 from ._task import partition_time_axis
@@ -48,9 +40,9 @@ class EarliestDecodingScorer:
         Level of the one-sided test.
     n_permutations : int, default=1000
         Number of surrogates. Nothing is refitted.
-    null : {"auto", "permutation", "shift", "swap"}, default="auto"
-        The null model, as in :func:`decoding_curve`. If the held-out trials have too
-        few runs of labels for a valid test, the scorer warns and reports no onset.
+    null : str, callable or array-like, default="auto"
+        The null model, as in :func:`decoding_curve`. If the held-out trials have no
+        valid test, the scorer raises :class:`NoValidTestError`.
     random_state : int, default=0
         Seeds the surrogates, the same way for every candidate of a search.
 
@@ -77,18 +69,16 @@ class EarliestDecodingScorer:
     alpha: float = 0.05
     _: KW_ONLY
     n_permutations: int = 1000
-    null: str = "auto"
+    null: Any = "auto"
     random_state: int = 0
 
     def __post_init__(self) -> None:
         if not 0 < self.alpha < 1:
             raise ValueError(f"alpha must lie between 0 and 1; got {self.alpha}.")
-        if self.null not in (names := ["auto", *NULL_MODELS]):
+        names = ["auto", *NULL_MODELS]
+        if isinstance(self.null, str) and self.null not in names:
             raise ValueError(f"null must be one of {names}; got {self.null!r}.")
-        if 1 / (self.n_permutations + 1) > self.alpha:
-            raise ValueError(
-                f"n_permutations={self.n_permutations} cannot reach alpha={self.alpha}."
-            )
+        check_n_permutations(self.n_permutations, self.alpha)
 
     def __call__(
         self,
@@ -130,36 +120,27 @@ class EarliestDecodingScorer:
             times = times[model.windows_[:, 1] - 1]
         last_index = find_last_window_index(times, event_time)
 
-        classes, codes = encode_classes(y, len(trials))
-        design = make_design(
-            ClassTarget(classes),
-            codes,
-            groups=groups,
-            sessions=sessions,
-            trial_times=trial_times,
-        )
-        try:
-            surrogates = self._draw_surrogates(design, trials, model)
-        except NoValidTestError as error:
-            warn_caller(f"The held-out trials are scored as having no onset. {error}")
-            return no_onset_score
-        predictions = model.predict_over_time(trials)[:, : last_index + 1]
-        scores = _sum_recalls(np.vstack([codes, surrogates]), classes, predictions)
-        pvalues = compute_max_z_pvalues(scores[0], scores[1:])[0]
+        # A fold of a few trials can consist of runs by chance. A model that was trained
+        # on mixed labels cannot have learned those from drift.
+        is_mixed = getattr(model, "_has_mixed_labels", False)
+        arguments = vars(self) | {
+            "X": X,
+            "groups": groups,
+            "sessions": sessions,
+            "trial_times": trial_times,
+            "cv": "prefit",
+            "test": "permutation",
+        }
+        options = AnalysisOptions.from_arguments(arguments)
+        task = make_task(model, trials, y, options, allows_runs=is_mixed)
+        labels = model.predict_over_time(task.workload.prepare_split(0).X)
+        labels = labels[:, : last_index + 1]
+        codes = encode_labels(model.classes_, labels.ravel(), labels.size)
+        pvalues = compute_prediction_pvalues(task, codes.reshape(labels.shape))
         first = find_run_start(pvalues <= self.alpha, last_index)
         if first is None:
             return no_onset_score
         return max(0.0, float(event_time - times[first]))
-
-    def _draw_surrogates(self, design: Design, X: Array, model: Estimator) -> Array:
-        if self.null == "auto":
-            null_model = _select_held_out_null(design, X, model)
-        else:
-            null_model = NULL_MODELS[self.null]()
-        rng = make_rng(self.random_state)
-        return null_model.draw_targets(
-            design, self.n_permutations, rng, alpha=self.alpha
-        )
 
     def get_metadata_routing(self) -> MetadataRequest:
         """Request ``groups``, ``sessions`` and ``trial_times``.
@@ -178,31 +159,3 @@ class EarliestDecodingScorer:
         return (
             f"{type(self).__name__}(event_time={self.event_time}, alpha={self.alpha})"
         )
-
-
-def _select_held_out_null(design: Design, X: Array, model: Estimator) -> NullModel:
-    """Choose the null model of one test fold, by the order of the training labels.
-
-    A stratified fold takes consecutive trials of each class, so it can consist of two
-    runs whether the recording's labels are mixed, in runs, or sorted.
-    """
-    label_order = getattr(model, "_label_order", None)
-    label_order = label_order or classify_label_order(design.targets[design.order])
-    if label_order == "mixed":
-        # The model cannot have learned runs from the drift, so no design is refused.
-        return resolve_null_model(None, design, X)
-    # A test fold is too short to reveal drift, so runs are assumed to have it.
-    return select_null_model(design, X if label_order == "sorted" else None)
-
-
-def _sum_recalls(code_sets: Array, classes: Array, predictions: Array) -> Array:
-    """Return the sum of the classes' recalls, (n_sets, n_windows)."""
-    counts = count_classes(code_sets, len(classes))
-    total = np.zeros((len(code_sets), predictions.shape[1]))
-    for k, label in enumerate(classes):
-        predicted = (predictions == label).astype(np.float32)  # counts stay exact
-        for batch in iter_batch_slices(len(code_sets), 8 * len(predictions)):
-            total[batch] += (
-                (code_sets[batch] == k) @ predicted / counts[batch, k, np.newaxis]
-            )
-    return total

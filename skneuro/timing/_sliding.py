@@ -13,16 +13,18 @@ from sklearn.utils.metaestimators import available_if
 from .._core.fitting import wrap_fit
 from .._core.labels import encode_classes
 from .._core.meta import InputFormat, should_flatten
+from .._core.parallel import run_tasks
 from .._core.routing import make_fit_router, route_fit_params
 from .._core.seeds import resolve_seed
 from .._core.targets import ClassTarget
 from .._core.typing import Array, Data, Estimator, Seed
 from .._core.validation import as_trials, check_input
 from .._core.windows import make_windows
-from .._evaluation.batch import FitBatch, Row, reduce_time_axis
-from .._evaluation.loop import ModelSpec, map_fitted_models
-from .._evaluation.task import TASK_CONSTRAINTS, WINDOW_CONSTRAINTS
-from .._inference.dependence import classify_label_order
+from .._evaluation.batch import FitBatch, reduce_time_axis
+from .._evaluation.loop import Workload, get_preferred_backend
+from .._evaluation.model import ModelSpec
+from .._evaluation.options import select_constraints
+from .._inference.dependence import has_mixed_labels
 
 
 def _require_estimator_method(method: str) -> Any:
@@ -89,10 +91,16 @@ class SlidingWindowClassifier(ClassifierMixin, MetaEstimatorMixin, BaseEstimator
     (50, 5)
     """
 
-    _parameter_constraints = {
-        **WINDOW_CONSTRAINTS,
-        "reduce": TASK_CONSTRAINTS["reduce"],
-    }
+    _parameter_constraints = select_constraints(
+        "estimator",
+        "window",
+        "step",
+        "reduce",
+        "flatten",
+        "n_jobs",
+        "random_state",
+        "verbose",
+    )
     _forwards_fit_params = True
     _needs_unflattened_input = True
 
@@ -152,10 +160,12 @@ class SlidingWindowClassifier(ClassifierMixin, MetaEstimatorMixin, BaseEstimator
             self.estimator, self.flatten, batch.get_feature_shape()
         )
         self._input_format = InputFormat(flatten)
-        self.estimators_ = map_fitted_models(
-            ModelSpec(self.estimator, self._input_format, params),
-            batch,
-            _get_model,
+        self.estimators_ = run_tasks(
+            Workload(
+                ModelSpec(self.estimator, self._input_format, params), batch
+            ).fit_all_trials,
+            [(selection,) for selection in range(len(windows))],
+            prefer=get_preferred_backend(self.estimator),
             n_jobs=self.n_jobs,
             verbose=self.verbose,
             label="Fitting windows",
@@ -164,7 +174,7 @@ class SlidingWindowClassifier(ClassifierMixin, MetaEstimatorMixin, BaseEstimator
         self.classes_ = classes
         self._reduce = self.reduce
         # EarliestDecodingScorer chooses its null model by this.
-        self._label_order = classify_label_order(codes)
+        self._has_mixed_labels = has_mixed_labels(codes)
         return self
 
     def _call_estimators(
@@ -277,7 +287,3 @@ class SlidingWindowClassifier(ClassifierMixin, MetaEstimatorMixin, BaseEstimator
         )
         tags.classifier_tags.multi_label = False
         return tags
-
-
-def _get_model(model: Estimator, row: Row) -> Estimator:
-    return model

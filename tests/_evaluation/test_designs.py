@@ -4,11 +4,12 @@ import numpy as np
 import pandas as pd
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
-from sklearn.model_selection import StratifiedKFold, cross_val_score
+from sklearn.model_selection import StratifiedKFold
 from sklearn.naive_bayes import GaussianNB
 
 from benchmarks.calibration.designs import simulate_labels, simulate_recording
 from skneuro import LinearDecoder, decoding_curve
+from tests.common.pooled import compute_pooled_score
 
 OPTIONS = {"n_permutations": 99, "random_state": 0}
 
@@ -35,7 +36,7 @@ def test_ttest_is_refused_for_blocks_under_drift(blocks):
 def test_trial_times_restore_the_result_of_sorted_rows(blocks):
     order = np.argsort(blocks.y, kind="stable")
     X, y = blocks.X[order], blocks.y[order]
-    with pytest.raises(ValueError, match=r"only 2 runs.*trial_times"):
+    with pytest.raises(ValueError, match=r"one run per class.*trial_times.*test=None"):
         decoding_curve(LinearDecoder(), X, y)
     assert decoding_curve(LinearDecoder(), X, y, test=None).null is None
     expected = decoding_curve(LinearDecoder(), blocks.X, blocks.y, **OPTIONS)
@@ -45,11 +46,11 @@ def test_trial_times_restore_the_result_of_sorted_rows(blocks):
     assert_array_equal(actual.predictions, expected.predictions[order])
 
 
-def test_auc_gets_folds_with_both_classes(blocks):
+def test_auc_is_defined_although_a_fold_lacks_a_class(blocks):
     curve = decoding_curve(
         LinearDecoder(), blocks.X, blocks.y, scoring="roc_auc", **OPTIONS
     )
-    assert all(np.ptp(blocks.y[test]) for _, test in curve.folds)
+    assert not all(np.ptp(blocks.y[test]) for _, test in curve.folds)
     assert_array_equal(curve.significant, [False, True])
 
 
@@ -59,10 +60,10 @@ def test_stratified_splitter_is_rerun_for_each_surrogate(blocks):
     curve = decoding_curve(
         LinearDecoder(), blocks.X, blocks.y, null=surrogates, **options
     )
-    expected = cross_val_score(
-        LinearDecoder(), blocks.X[..., 0], surrogates[4], **options
-    )
-    assert curve.null_scores[4, 0] == pytest.approx(expected.mean())
+    X, y = blocks.X[..., 0], surrogates[4]
+    folds = list(options["cv"].split(X, y))
+    expected = compute_pooled_score(LinearDecoder(), X, y, folds, options["scoring"])
+    assert curve.null_scores[4, 0] == pytest.approx(expected)
 
 
 def test_callable_null_equals_its_array(blocks):

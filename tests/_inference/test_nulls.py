@@ -1,10 +1,11 @@
 import numpy as np
 import pytest
-from numpy.testing import assert_array_equal
+from numpy.testing import assert_allclose, assert_array_equal
+from scipy import stats
 from sklearn.model_selection import StratifiedKFold
 
 from benchmarks.calibration.designs import simulate_autoregression, simulate_labels
-from skneuro._core.targets import ClassTarget
+from skneuro._core.targets import ClassTarget, ContinuousTarget
 from skneuro._inference.dependence import compute_serial_pvalue
 from skneuro._inference.design import make_design
 from skneuro._inference.nulls.selection import NULL_MODELS
@@ -48,23 +49,35 @@ def test_permutations_stay_stratified():
 
 
 @pytest.mark.parametrize("seed", range(3))
-def test_shifts_are_rotations_or_reflections_in_recording_order(seed):
+def test_shifts_read_the_mirrored_sequence_at_a_nearly_equal_rate(seed):
+    order = np.random.default_rng(seed).permutation(200)
+    design = make_design(ContinuousTarget(1), np.c_[order], trial_times=order)
     rng = np.random.default_rng(seed)
-    y = simulate_labels("Markov", rng, 60, n_classes=3)
-    order = rng.permutation(60)
-    surrogates = draw_surrogates("shift", y[order], trial_times=order)
-    expected = {tuple(np.roll(row, k)) for row in (y, y[::-1]) for k in range(60)}
-    actual = {tuple(row) for row in surrogates[:, np.argsort(order)]}
-    assert actual <= expected
-    assert len(actual) > 60
+    sources = NULL_MODELS["shift"]().draw_targets(design, 2000, rng)[:, design.order, 0]
+    steps = np.diff(sources)
+    assert np.abs(steps).max() == 2
+    log_rates = np.log(np.abs(steps).mean(axis=1))
+    assert_allclose(np.quantile(log_rates, [0, 0.5, 1]), [-0.25, 0, 0.25], atol=0.02)
+    assert stats.kstest(sources[:, 0], stats.uniform(0, 200).cdf).pvalue > 0.001
+    assert np.mean(steps[:, :3].sum(axis=1) > 0) == pytest.approx(0.5, abs=0.05)
 
 
-def test_shifts_of_several_sessions_keep_the_number_of_changes():
-    y = simulate_labels("Markov", np.random.default_rng(0), 240)
-    surrogates = draw_surrogates("shift", y, sessions=np.arange(240) // 60)
-    changes = np.diff(np.vstack([y, surrogates]).reshape(-1, 4, 60))
-    assert not np.ptp(np.count_nonzero(changes, axis=2), axis=0).any()
-    assert (surrogates != y).mean() > 0.2
+def test_sessions_with_one_schedule_share_their_surrogates():
+    y = np.tile(simulate_labels("Markov", np.random.default_rng(0), 60), 3)
+    surrogates = draw_surrogates("shift", y, sessions=np.arange(180) // 60)
+    assert_array_equal(surrogates[:, :60], surrogates[:, 120:])
+    assert (surrogates != y).mean() > 0.3
+
+
+def test_local_permutations_keep_the_trend_of_the_labels():
+    rng = np.random.default_rng(0)
+    y = (rng.random(400) < np.linspace(0.05, 0.95, 400)).astype(int)
+    design = make_design(ClassTarget(np.arange(2)), y)
+    local = NULL_MODELS["shift"]().list_components(design)[-1]
+    surrogates = local.draw_targets(design, 200, rng)
+    trends = np.corrcoef(np.arange(400), np.vstack([y, surrogates]))[0, 1:]
+    assert trends[1:].mean() == pytest.approx(trends[0], rel=0.06)
+    assert (surrogates != y).mean() > 0.3
 
 
 def test_swaps_exchange_the_classes_of_whole_groups():
@@ -74,24 +87,41 @@ def test_swaps_exchange_the_classes_of_whole_groups():
     assert {tuple(row) for row in surrogates} == expected
 
 
-@pytest.mark.parametrize("name", ["permutation", "shift"])
-def test_surrogates_keep_their_relation_to_confounds(name):
+def test_permutations_keep_their_relation_to_confounds():
     rng = np.random.default_rng(0)
     confound = rng.normal(size=400)
     y = (confound + 0.5 * rng.normal(size=400) > 0).astype(int)
-    surrogates = draw_surrogates(name, y, confounds=confound)
+    surrogates = draw_surrogates("permutation", y, confounds=confound)
     correlations = np.corrcoef(confound, np.vstack([y, surrogates]))[0, 1:]
     assert correlations[1:].mean() == pytest.approx(correlations[0], abs=0.01)
     assert (surrogates != y).mean() > 0.1
 
 
-@pytest.mark.parametrize("shape", [(100, 3), (50, 200), (3000, 3)])
-def test_serial_test_separates_drift_from_noise(shape):
+def compute_target_pvalue(y, **metadata):
+    target_type = (
+        ClassTarget(np.unique(y)) if y.ndim == 1 else ContinuousTarget(y.shape[1])
+    )
+    return compute_serial_pvalue(make_design(target_type, y, **metadata))
+
+
+@pytest.mark.parametrize("n_sessions", [1, 4])
+@pytest.mark.parametrize("kind", ["two classes", "five classes", "correlated columns"])
+def test_serial_test_holds_its_level(kind, n_sessions):
     rng = np.random.default_rng(0)
-    strata = np.zeros(shape[0], int)
-    noise_pvalues = [
-        compute_serial_pvalue(rng.normal(size=shape), strata) for _ in range(20)
-    ]
-    assert 0.3 < np.mean(noise_pvalues) < 0.7
-    drift = simulate_autoregression(rng, shape, 0.9)
-    assert compute_serial_pvalue(drift + rng.normal(size=shape), strata) == 0.01
+    sessions = np.arange(120) * n_sessions // 120
+    pvalues = []
+    for _ in range(400):
+        y = rng.permutation(120) % (2 if kind == "two classes" else 5)
+        if kind == "correlated columns":
+            y = rng.normal(size=(120, 2)) @ [[1, 1, 0], [0, 0.1, 0]] + np.c_[sessions]
+        pvalues.append(compute_target_pvalue(y, sessions=sessions))
+    assert 0.1 < np.mean(np.array(pvalues) <= 0.2) < 0.24
+
+
+@pytest.mark.parametrize(("n_trials", "coefficient"), [(100, 0.7), (100_000, 0.03)])
+def test_serial_test_finds_short_autocorrelation_at_any_length(n_trials, coefficient):
+    values = simulate_autoregression(
+        np.random.default_rng(0), (n_trials, 1), coefficient
+    )
+    assert compute_target_pvalue(values) < 1e-3
+    assert compute_target_pvalue((values[:, 0] > 0).astype(int)) < 1e-2

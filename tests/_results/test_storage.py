@@ -105,7 +105,7 @@ def test_file_holds_only_arrays_and_standard_json(curve, tmp_path):
     save_result(replace(curve, earliest_time=np.nan), tmp_path / "curve")
     arrays = dict(np.load(tmp_path / "curve", allow_pickle=False))
     header = json.loads(arrays["header"].tobytes(), parse_constant=pytest.fail)
-    assert header["format_version"] == 1
+    assert header["format_version"] == 2
 
 
 def test_existing_file_is_replaced_only_on_request(curve, path):
@@ -184,3 +184,14 @@ def test_only_result_classes_are_constructed(curve, path):
     rewrite_header(path, lambda header: header["result"].update({"class": "Flatten"}))
     with pytest.raises(ValueError, match="'Flatten' is not a result class"):
         load_result(path)
+
+
+@pytest.mark.parametrize("name", ["DecodingCurve", "AggregateCurve", "CurveComparison"])
+def test_version_1_pvalues_load_under_their_new_names(name):
+    path = FIXTURE_DIRECTORY / "version_1" / f"{name}.npz"
+    arrays = np.load(path)
+    fields = json.loads(arrays["header"].tobytes())["result"]["fields"]
+    result = load_result(path)
+    assert (result.pvalues > result.uncorrected_pvalues).any()
+    assert_array_equal(result.pvalues, arrays[fields["adjusted_pvalues"]["key"]])
+    assert_array_equal(result.uncorrected_pvalues, arrays[fields["pvalues"]["key"]])

@@ -5,10 +5,18 @@ and returns scores as an array.
 """
 
 import numpy as np
+from sklearn.pipeline import Pipeline
 
 import skneuro
 
 _OPTIONS = {"cv": 2, "random_state": 0}
+
+
+class OpaquePipeline(Pipeline):
+    """Forces an analysis to call the public methods of the wrapped estimator."""
+
+    def predict(self, X):
+        return super().predict(X)
 
 
 def run_decoding_curve(estimator, X, y, **options):

@@ -20,7 +20,11 @@ _PARAMS = {
     "IntraClassShuffler": {"estimator": LinearDecoder()},
     "RNNClassifier": _RNN_PARAMS,
     "RNNRegressor": _RNN_PARAMS,
-    "RegionTimeOccluder": {"estimator": LinearDecoder(), "cv": 2},
+    "RegionTimeOccluder": {
+        "estimator": LinearDecoder(),
+        "cv": 2,
+        "test": None,
+    },
     "ResNet18Classifier": {"weights": None, "input_size": 32},
     "SessionBalancer": {"estimator": LinearDecoder()},
     "SlidingWindowClassifier": {"estimator": LinearDecoder()},

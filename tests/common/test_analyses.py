@@ -10,7 +10,7 @@ from numpy.testing import assert_allclose
 from sklearn import config_context
 from sklearn.ensemble import StackingClassifier
 from sklearn.frozen import FrozenEstimator
-from sklearn.pipeline import Pipeline, make_pipeline
+from sklearn.pipeline import make_pipeline
 from sklearn.svm import SVC
 from threadpoolctl import threadpool_info, threadpool_limits
 
@@ -24,7 +24,7 @@ from skneuro import (
     temporal_generalization,
     time_sweep,
 )
-from tests.common.analyses import ANALYSES, make_noisy_trials
+from tests.common.analyses import ANALYSES, OpaquePipeline, make_noisy_trials
 from tests.common.containers import (
     LABELED_FRAME_FACTORIES,
     LABELED_TRIAL_FACTORIES,
@@ -117,13 +117,6 @@ class InvertingMixin:
         parent = object.__new__(type(self).__bases__[-1])
         parent.__dict__ = self.__dict__
         return parent
-
-
-class OpaquePipeline(Pipeline):
-    """Forces an analysis to call the public methods of the wrapped estimator."""
-
-    def predict(self, X):
-        return super().predict(X)
 
 
 @parametrize_analyses

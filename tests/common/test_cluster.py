@@ -104,11 +104,13 @@ def test_cluster_gives_the_serial_result(cluster, analysis):
 
 @pytest.mark.parametrize("analysis", [run_curve, run_occlusion, run_shuffle_test])
 def test_data_is_sent_once_per_worker(cluster, analysis):
-    # Each task contains the data, so there must be one task per worker process.
+    # Each task contains the data, so there must be one task per worker process. The
+    # occluder then sends the held-out trials with the models, in a second round.
+    n_rounds = 2 if analysis is run_occlusion else 1
     initial_task_count = count_executed_tasks(cluster)
     with parallel_config("dask"):
         analysis(SVC(), n_jobs=-1)
-    assert count_executed_tasks(cluster) - initial_task_count == 2
+    assert count_executed_tasks(cluster) - initial_task_count == 2 * n_rounds
 
 
 @pytest.mark.parametrize("analysis", [run_curve, run_occlusion, run_shuffle_test])

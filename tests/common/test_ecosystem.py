@@ -127,8 +127,8 @@ def test_calibrated_classifier(name):
 )
 def test_decoding_curve_equals_mne_sliding_estimator(decoder):
     noisy = X[:, :, :3] + np.random.default_rng(0).normal(scale=40, size=(64, 6, 3))
-    curve = decoding_curve(decoder, noisy, Y, cv=2, scoring="roc_auc", test=None)
-    sliding = SlidingEstimator(decoder, scoring="roc_auc", verbose=False)
+    curve = decoding_curve(decoder, noisy, Y, cv=2, scoring="accuracy", test=None)
+    sliding = SlidingEstimator(decoder, scoring="accuracy", verbose=False)
     assert_allclose(
         curve.scores,
         cross_val_multiscore(sliding, noisy, Y, cv=curve.folds, verbose=False),

@@ -26,6 +26,7 @@ from sklearn.svm import SVC, LinearSVC
 from benchmarks.calibration.calibrate_controls import iter_cases, simulate_place_cells
 from benchmarks.calibration.harness import compute_max_rate, run_seeds
 from skneuro import TrackBinner, shuffle_test
+from tests.common.pooled import compute_pooled_score
 
 LDA = LinearDiscriminantAnalysis(solver="lsqr")
 
@@ -66,12 +67,14 @@ def test_scores_agree_with_gaussian_theory(signal, is_sorted):
 
 
 @pytest.mark.parametrize("scoring", ["accuracy", "balanced_accuracy", "roc_auc", None])
-def test_intact_scores_equal_cross_val_score(scoring):
+def test_intact_scores_equal_pooled_score(scoring):
     X, y = make_gaussian_pair([1, 1])
     y = np.where(np.arange(400) % 5, np.array(["left", "right"])[y], "left")
     result = shuffle_test(LDA, X, y, scoring=scoring, n_repeats=1)
-    expected = cross_val_score(LDA, X, y, cv=result.folds, scoring=scoring)
-    assert_allclose(result.intact, expected)
+    expected = cross_val_score(LDA, X, y, cv=result.folds).mean()
+    if scoring is not None:
+        expected = compute_pooled_score(LDA, X, y, result.folds, scoring)
+    assert_allclose(result.intact.mean(), expected)
 
 
 def test_repeats_average_to_the_reported_scores(result):
@@ -274,7 +277,7 @@ def test_one_split_gives_scores_but_no_pvalue():
 
 
 def test_a_score_that_is_not_finite_is_an_error():
-    with pytest.raises(ValueError, match="scoring gave nan"):
+    with pytest.raises(ValueError, match="is undefined"):
         shuffle_test(LDA, *make_gaussian_pair([1, 1]), scoring=lambda *_: np.nan)
 
 

@@ -6,7 +6,7 @@ from sklearn.dummy import DummyClassifier
 from sklearn.model_selection import GridSearchCV, cross_validate
 
 from skneuro import WithinSessionKFold, decoding_curve
-from skneuro._core.folds import make_folds
+from skneuro._core.folds import run_splitter
 
 X = np.zeros((60, 2))
 Y = np.arange(60) % 2
@@ -70,7 +70,7 @@ def test_sessions_arrive_with_and_without_routing():
         )
     assert_array_equal(unrouted["indices"]["test"], expected)
     assert_array_equal(routed["indices"]["test"], expected)
-    analysis_folds = make_folds(cv, Y, classifier=True, sessions=SESSIONS)
+    analysis_folds = run_splitter(cv, Y, classifier=True, sessions=SESSIONS)
     assert_array_equal([test for _, test in analysis_folds], expected)
 
 

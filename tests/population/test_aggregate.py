@@ -14,7 +14,7 @@ TIMES = np.arange(-4, 21) / 50
 
 @pytest.fixture(scope="module")
 def data():
-    return make_recordings(n_trials=80, n_neurons=12, random_state=0)
+    return make_recordings(n_trials=160, n_neurons=12, random_state=0)
 
 
 @pytest.fixture(scope="module")

@@ -24,7 +24,15 @@ def make_trials(angles, n_per_class=40, distance=3.0, seed=0):
 @pytest.mark.parametrize("estimator", [LinearDecoder(), LinearSVC()])
 def test_scores_equal_those_of_scikit_learn(estimator):
     X, y, conditions = make_trials([0, 0.5, 2])
-    result = score_cross_condition(estimator, X, y, conditions, cv=4, test=None)
+    result = score_cross_condition(
+        estimator,
+        X,
+        y,
+        conditions,
+        cv=StratifiedKFold(4),
+        null="permutation",
+        test=None,
+    )
     for train, test in np.ndindex(3, 3):
         X_train, y_train = X[conditions == train], y[conditions == train]
         if train == test:
@@ -92,7 +100,6 @@ def test_class_frequencies_do_not_generalize():
         y,
         conditions,
         scoring="accuracy",
-        cv=3,
         n_resamples=3,
         random_state=0,
     )

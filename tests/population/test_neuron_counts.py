@@ -2,11 +2,12 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy.stats import norm
-from sklearn.model_selection import GroupKFold, cross_val_score
+from sklearn.model_selection import GroupKFold
 from sklearn.svm import SVC
 
 from skneuro import LinearDecoder, LinearRegressor, score_neuron_counts
 from skneuro.datasets import make_recordings
+from tests.common.pooled import compute_pooled_score
 
 
 def make_population(n_trials, n_neurons, seed=0):
@@ -24,7 +25,7 @@ def make_population(n_trials, n_neurons, seed=0):
         (LinearRegressor(), "r2"),
     ],
 )
-def test_scores_equal_those_of_cross_val_score(estimator, scoring):
+def test_scores_equal_pooled_scores(estimator, scoring):
     X, y = make_population(60, 8)
     options = {"groups": np.arange(60) // 10, "cv": GroupKFold(3), "scoring": scoring}
     curve = score_neuron_counts(
@@ -33,12 +34,14 @@ def test_scores_equal_those_of_cross_val_score(estimator, scoring):
         y,
         neuron_counts=[3, 1, 8],
         n_resamples=3,
+        null="permutation",
         random_state=0,
         **options,
     )
+    folds = list(options["cv"].split(X, y, options["groups"]))
     expected = [
         [
-            cross_val_score(estimator, X[:, neurons[:count]], y, **options).mean()
+            compute_pooled_score(estimator, X[:, neurons[:count]], y, folds, scoring)
             for count in (3, 1, 8)
         ]
         for neurons in curve.neurons
@@ -105,7 +108,7 @@ def test_plot_sorts_the_counts():
     curve = score_neuron_counts(
         LinearDecoder(), X, y, neuron_counts=[4, 1], n_resamples=2
     )
-    line = curve.plot(name="V1").lines[-1]
+    line = curve.plot(name="V1").lines[-2]
     assert line.get_label() == "V1"
     assert_allclose(
         line.get_xydata()[::-1], curve.to_frame()[["neuron_count", "score"]]

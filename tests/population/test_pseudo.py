@@ -46,6 +46,7 @@ def make_units(n_units, n_trials, distance, n_classes=2, seed=0):
 def log_calls(labels, **options):
     """Decode recordings whose two neurons both hold the index of the trial."""
     recordings = [np.tile(np.c_[: len(y)], 2) for y in labels]
+    options = {"null": "permutation"} | options
     LoggingClassifier.calls.clear()
     decode_pseudo_population(
         LoggingClassifier(), recordings, labels, random_state=0, **options
@@ -53,7 +54,12 @@ def log_calls(labels, **options):
     return LoggingClassifier.calls
 
 
-@pytest.mark.parametrize("null", ["permutation", "shift"])
+def roll_labels(y, rng):
+    """Like "shift", this rebuilds the pseudo-trials, but it keeps the trial indices."""
+    return np.roll(y, rng.integers(len(y)))
+
+
+@pytest.mark.parametrize("null", ["permutation", roll_labels])
 def test_no_source_trial_is_in_both_training_and_test_set(null):
     labels = make_units(3, 45, 0)[1]
     options = {"n_resamples": 3, "test": "permutation", "n_permutations": 19}
@@ -95,7 +101,9 @@ def test_groups_stay_in_one_fold():
     rng = np.random.default_rng(0)
     groups = [np.repeat(np.arange(20), rng.integers(1, 5, 20)) for _ in range(3)]
     labels = [(rng.permutation(20) % 2)[codes] for codes in groups]
-    calls = log_calls(labels, groups=groups, n_resamples=2, n_permutations=19)
+    calls = log_calls(
+        labels, groups=groups, n_resamples=2, test="permutation", n_permutations=19
+    )
     assert len(calls) == 2 * 5 * 20
     for train, _, test in calls:
         for index, codes in enumerate(groups):
@@ -103,7 +111,7 @@ def test_groups_stay_in_one_fold():
 
 
 def test_score_approaches_that_of_the_optimal_classifier():
-    units, labels = make_units(9, 1000, distance=0.5)
+    units, labels = make_units(9, 3000, distance=0.5)
     curve = decode_pseudo_population(
         LinearDecoder(), units, labels, n_resamples=5, n_permutations=99, random_state=0
     )
@@ -198,7 +206,7 @@ def test_sorted_trials_with_drift_need_trial_times():
         "n_permutations": 39,
         "random_state": 0,
     }
-    with pytest.raises(ValueError, match=r"recording 0.*pass trial_times"):
+    with pytest.raises(ValueError, match=r"one run per class.*pass trial_times"):
         decode_pseudo_population(LinearDecoder(), X, y, **options)
     curve = decode_pseudo_population(
         LinearDecoder(), X, y, trial_times=trial_times, **options
@@ -206,7 +214,7 @@ def test_sorted_trials_with_drift_need_trial_times():
     assert curve.significant.all()
 
 
-def test_confound_raises_the_null_distribution():
+def test_confound_is_regressed_out():
     rng = np.random.default_rng(0)
     confounds = rng.integers(2, size=(6, 100))
     labels = list(confounds ^ (rng.random(confounds.shape) < 0.15))
@@ -218,7 +226,7 @@ def test_confound_raises_the_null_distribution():
     curve = decode_pseudo_population(
         LinearDecoder(), units, labels, confounds=list(confounds), **options
     )
-    assert curve.chance > 0.8
+    assert curve.mean_scores[0] == pytest.approx(0.5, abs=0.1)
     assert not curve.significant
 
 
@@ -272,7 +280,7 @@ def test_errors_name_the_recording():
         ({"c": units["c"][..., :1]}, {}, {}, "Recording 'c' has 1 time points"),
         ({k: X[:, 0] for k, X in units.items()}, {}, {"times": [0, 1]}, "single unit"),
         ({}, {}, {"groups": labels}, "Recording 'a' has too few groups"),
-        ({}, {}, {"null": "shift", "test": "corrected_t"}, "independent trials"),
+        ({}, {}, {"null": "shift", "test": "corrected_t"}, "exchangeable trials"),
     ]:
         with pytest.raises(ValueError, match=message):
             decode_pseudo_population(

@@ -48,7 +48,7 @@ def test_unpaired_curves_are_refused():
     for change, message in [
         ({"folds": linear.folds[::-1]}, "folds differ"),
         ({"times": linear.times + 1}, "times differ"),
-        ({"scoring": "accuracy"}, "scores differ"),
+        ({"scoring": "accuracy"}, "differs from second.scoring"),
     ]:
         with pytest.raises(ValueError, match=message):
             compare_curves(svm, replace(linear, **change))

@@ -1,4 +1,5 @@
 import tracemalloc
+from types import FunctionType
 
 import matplotlib.pyplot as plt
 import numpy as np
@@ -21,7 +22,6 @@ from sklearn.model_selection import (
     cross_val_score,
 )
 from sklearn.naive_bayes import GaussianNB
-from sklearn.pipeline import make_pipeline
 from sklearn.svm import SVC
 
 from skneuro import (
@@ -32,6 +32,8 @@ from skneuro import (
     decoding_curve,
 )
 from skneuro.datasets import make_widefield
+from tests.common.analyses import OpaquePipeline
+from tests.common.pooled import compute_pooled_score
 
 
 def make_trials_with_effect(windows, n_times=10, n_classes=2, effect=3, seed=0):
@@ -50,12 +52,12 @@ def compute_reference_scores(
 ):
     windows = [X[:, :, t : t + window] for t in range(0, X.shape[2] - window + 1, step)]
     windows = [w.reshape(len(X), -1) if flatten else w for w in windows]
-    return np.transpose(
-        [
-            cross_val_score(estimator, w, y, cv=curve.folds, scoring=scoring)
-            for w in windows
-        ]
-    )
+    if isinstance(scoring, FunctionType):
+        options = {"cv": curve.folds, "scoring": scoring}
+        return [cross_val_score(estimator, w, y, **options).mean() for w in windows]
+    return [
+        compute_pooled_score(estimator, w, y, curve.folds, scoring) for w in windows
+    ]
 
 
 @pytest.mark.parametrize(
@@ -69,14 +71,14 @@ def compute_reference_scores(
     ],
 )
 @pytest.mark.parametrize(("n_classes", "window"), [(2, 2), (3, 2), (3, 14)])
-def test_linear_curve_equals_cross_val_score(scoring, n_classes, window):
+def test_linear_curve_equals_pooled_score(scoring, n_classes, window):
     X, y = make_trials_with_effect([2, 3], n_times=17, n_classes=n_classes, effect=1)
     X, y = X[y + np.arange(60) > 20], y[y + np.arange(60) > 20]
     curve = decoding_curve(
         LinearDecoder(), X, y, window=window, step=3, cv=3, scoring=scoring, test=None
     )
     assert_allclose(
-        curve.scores,
+        curve.mean_scores,
         compute_reference_scores(LinearDecoder(), X, y, curve, window, 3, scoring),
     )
 
@@ -98,7 +100,7 @@ def test_linear_curve_equals_cross_val_score(scoring, n_classes, window):
         ),
     ],
 )
-def test_other_curves_equal_cross_val_score(estimator, scoring):
+def test_other_curves_equal_pooled_score(estimator, scoring):
     X, y = make_trials_with_effect([2, 3], n_times=12, effect=1)
     curve = decoding_curve(
         estimator, X, y, window=3, step=2, cv=2, scoring=scoring, test=None
@@ -106,7 +108,7 @@ def test_other_curves_equal_cross_val_score(estimator, scoring):
     expected = compute_reference_scores(
         estimator, X, y, curve, 3, 2, scoring, isinstance(estimator, SVC)
     )
-    assert_allclose(curve.scores, expected, atol=1e-5)
+    assert_allclose(curve.mean_scores, expected, atol=1e-5)
 
 
 @pytest.mark.parametrize(
@@ -116,9 +118,11 @@ def test_other_curves_equal_cross_val_score(estimator, scoring):
 def test_continuous_targets(estimator, shape):
     X = np.random.default_rng(0).normal(size=(60, 2, 4))
     y = X[:, : len(shape), 3].reshape(shape)
-    curve = decoding_curve(estimator, X, y, window=2, cv=3, random_state=0)
+    curve = decoding_curve(
+        estimator, X, y, window=2, cv=3, null="permutation", random_state=0
+    )
     assert_allclose(
-        curve.scores,
+        curve.mean_scores,
         compute_reference_scores(estimator, X, y, curve, 2, 2, "r2"),
         atol=1e-5,
     )
@@ -133,9 +137,11 @@ def test_batched_permutations_equal_cloned_fits(n_classes, window):
     options = {"window": window, "cv": 2, "scoring": "neg_log_loss", "random_state": 0}
     options |= {"test": "permutation", "n_permutations": 39}
     fast = decoding_curve(LinearDecoder(), X[5:], y[5:], **options)
-    plain = decoding_curve(make_pipeline(LinearDecoder()), X[5:], y[5:], **options)
+    plain = decoding_curve(
+        OpaquePipeline([("decoder", LinearDecoder())]), X[5:], y[5:], **options
+    )
     assert_allclose(fast.pvalues, plain.pvalues)
-    assert_allclose(fast.adjusted_pvalues, plain.adjusted_pvalues)
+    assert_allclose(fast.null_scores, plain.null_scores)
 
 
 def test_windows_are_labeled_with_their_last_sample():
@@ -153,14 +159,14 @@ def test_area_of_perfect_decoding():
     assert curve.area == pytest.approx(0.5 * 0.9)
 
 
-@pytest.mark.filterwarnings("ignore:earliest_time is NaN")
 @pytest.mark.parametrize("estimator", [LinearDecoder(), GaussianNB()])
 @pytest.mark.parametrize(
     ("windows", "event_time", "earliest"),
     [
         ([1, 4, 5, 6, 9], 6.5, 4),
         ([1, 4, 5, 6, 9], None, 1),
-        ([1, 4, 5, 9], 6.5, np.nan),
+        ([1, 4, 5, 9], 6.5, 9),
+        ([1, 4, 5], 6.5, np.nan),
         ([0, 1, 2], 2, 0),
         ([], None, np.nan),
     ],
@@ -188,17 +194,20 @@ def test_t_tests_against_scipy():
     )
     plain = stats.ttest_1samp(uncorrected.scores, 0.5, alternative="greater")
     differs = ~np.isclose(uncorrected.mean_scores, 0.5)
-    assert_allclose(uncorrected.pvalues[differs], plain.pvalue[differs])
+    assert_allclose(uncorrected.uncorrected_pvalues[differs], plain.pvalue[differs])
     assert_allclose(
-        uncorrected.adjusted_pvalues, stats.false_discovery_control(uncorrected.pvalues)
+        uncorrected.pvalues,
+        stats.false_discovery_control(uncorrected.uncorrected_pvalues),
     )
     shrunk = plain.statistic * np.sqrt(0.1 / (0.1 + 1 / 9))
-    assert_allclose(corrected.pvalues[differs], stats.t.sf(shrunk, 9)[differs])
+    assert_allclose(
+        corrected.uncorrected_pvalues[differs], stats.t.sf(shrunk, 9)[differs]
+    )
 
 
 def test_leave_one_out_gives_the_pooled_balanced_accuracy():
     X = np.random.default_rng(0).normal(size=(30, 3, 1))
-    y = np.arange(30) < 8
+    y = np.arange(30) % 4 == 0
     curve = decoding_curve(GaussianNB(), X + y[:, None, None], y, cv=LeaveOneOut())
     pooled = cross_val_predict(
         GaussianNB(), X[..., 0] + y[:, None], y, cv=LeaveOneOut()
@@ -230,7 +239,7 @@ def test_sessions_remove_session_confound(test):
     rng, sessions = np.random.default_rng(0), np.arange(200) % 2
     y = rng.random(200) < 0.15 + 0.7 * sessions
     X = rng.normal(size=(200, 4, 3)) + 3 * sessions[:, None, None]
-    options = {"test": test, "random_state": 0}
+    options = {"test": test, "alpha": 0.01, "random_state": 0}
     assert decoding_curve(LinearDecoder(), X, y, **options).significant.all()
     curve = decoding_curve(LinearDecoder(), X, y, sessions=sessions, **options)
     assert not curve.significant.any()
@@ -242,18 +251,18 @@ def test_sessions_remove_session_confound(test):
     [
         ({"n_permutations": 10}, "at least 19"),
         ({"groups": np.arange(60) % 4, "cv": 2}, "cannot reach alpha"),
-        ({"sessions": np.arange(60) % 2}, "cannot reach alpha"),
-        ({"sessions": np.arange(60) % 2, "test": "corrected_t"}, "cannot reach alpha"),
+        ({"sessions": np.arange(60) % 2}, "one run per class"),
+        ({"sessions": np.arange(60) % 2, "test": "corrected_t"}, "one run per class"),
         ({"window": 11}, "longer than the trials"),
         ({"times": np.arange(4)}, r"transposed array would fit: X.swapaxes\(1, 2\)"),
-        ({"event_time": -1}, "No window ends by"),
+        ({"event_time": -1, "direction": "before"}, "No window ends by"),
         ({"event_time": 200}, "after the trials"),
         ({"event_time": 9.5, "direction": "after"}, "after the trials"),
         ({"n_permutations": 10**10}, "memory"),
         ({"trial_times": np.arange(5)}, "trial_times has 5 entries"),
         ({"cv": 31}, "Class 0 has 30 samples"),
         ({"groups": np.arange(60) % 5, "cv": KFold(3)}, "leak"),
-        ({"scoring": "roc_auc", "cv": LeaveOneOut()}, "undefined on the 1 test trials"),
+        ({"scoring": "roc_auc", "cv": [(range(40), [40, 42])]}, "is undefined"),
         ({"test": "corrected_t", "cv": [(range(40), range(40, 60))]}, "2 splits"),
     ],
 )
@@ -315,15 +324,16 @@ def test_lever_pulls_are_decoded_two_seconds_ahead(recording, estimator):
     assert curve.earliest_time < -2
 
 
-def test_direction_after_finds_the_response():
+def test_default_direction_finds_the_response():
     X = np.random.default_rng(0).normal(size=(400, 4, 10))
     y = np.arange(400) % 2
     X[:, 0, [0, 6, 7, 8, 9]] += 3 * y[:, np.newaxis]
     options = {"event_time": 3, "alpha": 0.01, "random_state": 0}
     with pytest.warns(UserWarning, match="direction='after'"):
-        assert np.isnan(decoding_curve(LinearDecoder(), X, y, **options).earliest_time)
-    curve = decoding_curve(LinearDecoder(), X, y, direction="after", **options)
-    assert curve.earliest_time == 6
+        before = decoding_curve(LinearDecoder(), X, y, direction="before", **options)
+    assert np.isnan(before.earliest_time)
+    curve = decoding_curve(LinearDecoder(), X, y, **options)
+    assert (curve.direction, curve.earliest_time) == ("after", 6)
     lower, upper = curve.onset_interval
     assert 3 <= lower <= 5 < upper <= 6
 

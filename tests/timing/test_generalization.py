@@ -13,6 +13,7 @@ from skneuro import (
     decoding_curve,
     temporal_generalization,
 )
+from tests.common.pooled import compute_pooled_score
 
 
 @pytest.fixture
@@ -40,6 +41,18 @@ def test_equals_mne(trials, estimator, scoring, working_memory):
     with config_context(working_memory=working_memory):
         matrix = temporal_generalization(estimator, *trials, cv=2, scoring=scoring)
     folds = decoding_curve(estimator, *trials, cv=2, test=None).folds
+    if scoring in ("r2", "roc_auc"):
+        # MNE averages these over folds, which differs from the pooled score.
+        X, y = trials
+        expected = [
+            [
+                compute_pooled_score(estimator, a, y, folds, scoring, X_test=b)
+                for b in X.transpose(2, 0, 1)
+            ]
+            for a in X.transpose(2, 0, 1)
+        ]
+        assert_allclose(matrix.mean_scores, expected)
+        return
     peer = GeneralizingEstimator(estimator, scoring=scoring, verbose=False)
     assert_allclose(
         matrix.scores, cross_val_multiscore(peer, *trials, cv=folds, verbose=False)

@@ -98,17 +98,17 @@ def test_reduce_sums_each_window(trials):
     assert_allclose(sliding.decision_function(X), expected)
 
 
-def test_scorer_accepts_sorted_rows_and_refuses_few_blocks(trials):
+def test_scorer_refuses_one_run_per_class_unless_the_null_is_named(trials):
     X, y = trials
     sliding = SlidingWindowClassifier(LinearDecoder())
-    scorer = EarliestDecodingScorer(TIMES, alpha=0.01)
+    scorer = EarliestDecodingScorer(TIMES, alpha=0.01, null="permutation")
     order = np.argsort(y, kind="stable")
     scores = cross_validate(sliding, X[order], y[order], scoring=scorer, cv=2)
     assert_allclose(scores["test_score"], 0.4)
     blocks = np.arange(90) // 15 % 2
     sliding.fit(X[:60], blocks[:60])
-    with pytest.warns(UserWarning, match="only 2 runs"):
-        assert scorer(sliding, X[60:], blocks[60:]) == pytest.approx(-0.1)
+    with pytest.raises(ValueError, match="one run per class"):
+        EarliestDecodingScorer(TIMES)(sliding, X[60:], blocks[60:])
 
 
 @pytest.mark.filterwarnings("error::UserWarning")

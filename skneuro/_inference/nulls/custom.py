@@ -6,10 +6,11 @@ from typing import Any
 
 import numpy as np
 
-from ..._core.labels import check_labels, check_targets
-from ..._core.typing import Array, Data, Fold
+from ..._core.labels import check_targets
+from ..._core.targets import ClassTarget, encode_labels
+from ..._core.typing import Array, Fold
 from ..design import Design
-from .base import NullModel
+from .base import NullModel, drop_incomplete_draws
 
 
 @dataclass(frozen=True, eq=False)
@@ -20,15 +21,27 @@ class CustomNull(NullModel):
     _: KW_ONLY
     source: Any
 
+    def draw_targets(
+        self,
+        design: Design,
+        n_draws: int,
+        rng: np.random.Generator,
+        folds: Sequence[Fold] = (),
+    ) -> Array:
+        if callable(self.source):
+            return super().draw_targets(design, n_draws, rng, folds)
+        surrogates = self._draw_surrogates(design, n_draws, rng, folds)
+        return drop_incomplete_draws(surrogates, design, folds)
+
     def _draw_surrogates(
         self,
         design: Design,
         n_draws: int,
         rng: np.random.Generator,
         folds: Sequence[Fold],
-        alpha: float,
     ) -> Array:
-        y = design.target_type.decode_targets(design.targets)
+        target_type = design.target_type
+        y = target_type.decode_targets(design.targets)
         if callable(self.source):
             surrogates = np.array([self.source(y.copy(), rng) for _ in range(n_draws)])
         else:
@@ -39,17 +52,8 @@ class CustomNull(NullModel):
                 f"{y.shape}. They must be (n_surrogates, *y.shape)."
             )
         rows = surrogates.reshape(-1, *surrogates.shape[2:])
-        return _encode_like(rows, design).reshape(-1, *design.targets.shape)
-
-
-def _encode_like(rows: Data, design: Design) -> Array:
-    if not design.target_type.is_categorical:
-        return check_targets(rows, len(rows))
-    labels = check_labels(rows, len(rows))
-    is_class = design.target_type.convert_response(labels, "predict")
-    if not (is_known := is_class.any(axis=1)).all():
-        raise ValueError(
-            f"null has the label {labels.tolist()[is_known.argmin()]!r}, which is not "
-            "a class of y."
-        )
-    return is_class.argmax(axis=1)
+        if isinstance(target_type, ClassTarget):
+            encoded = encode_labels(target_type.classes, rows, len(rows), "null")
+        else:
+            encoded = check_targets(rows, len(rows))
+        return encoded.reshape(-1, *design.targets.shape)

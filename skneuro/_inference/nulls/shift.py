@@ -1,4 +1,4 @@
-"""The null model for autocorrelated targets and drifting activity."""
+"""The null model for targets that depend on the order of the trials."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -6,34 +6,29 @@ from dataclasses import dataclass
 import numpy as np
 
 from ..._core.typing import Array, Fold
-from ..dependence import split_by_code
-from ..design import Design, find_differences
+from ..design import Design
 from .base import NullModel
+from .permutation import PermutationNull
 
-# A circular shift joins the two ends of a session, which can add one change of class.
-# The resulting bias accumulates over sessions. From this many sessions on, the shifts
-# that add no change are numerous enough to be used alone.
-_MIN_SESSIONS_FOR_EXACT_SHIFTS = 3
+# Surrogates run up to exp(0.25) times faster or slower than the targets. Shifts alone
+# would reproduce a periodic sequence, such as equal blocks, too often.
+_MAX_LOG_RATE = 0.25
+# The standard deviation of a local displacement, as a fraction of the session.
+_DISPLACEMENT_STD = 0.08
 
 
 @dataclass(frozen=True)
 class ShiftNull(NullModel):
-    """Shift the targets circularly in recording order, and reverse half of the draws.
+    """Read the sequence of targets from a random start, at a random rate.
 
     Surrogates keep the autocorrelation of the targets, so drift predicts them as well
-    as it predicts the observed targets (Harris 2020).
-    Each session is shifted independently.
-
-    Attributes
-    ----------
-    preserves_confounds : bool
-        Whether the strata of the confounds are shifted separately, by the same fraction
-        of their length. That blurs the runs of the targets, so it is meant for data
-        from which the confounds cannot be regressed.
+    as it predicts the observed targets. The sequence continues with its mirror image,
+    because joining its ends would add a discontinuity. All sessions share each draw's
+    start and rate, so sessions with one schedule have one in the surrogates too.
     """
 
     name = "shift"
-    preserves_confounds: bool = True
+    removes_drift = True
 
     def _draw_surrogates(
         self,
@@ -41,50 +36,47 @@ class ShiftNull(NullModel):
         n_draws: int,
         rng: np.random.Generator,
         folds: Sequence[Fold],
-        alpha: float,
     ) -> Array:
-        representatives = find_shift_units(design)
-        units = sort_units(design, representatives)
-        sessions = split_by_code(units, design.session_codes[units])
-        keeps_confounds = self.preserves_confounds and design.confounds is not None
-        strata = design.strata if keeps_confounds else design.session_codes
-        keeps_changes = (
-            len(sessions) >= _MIN_SESSIONS_FOR_EXACT_SHIFTS
-            and design.target_type.is_categorical
-            and not keeps_confounds
-        )
+        # The mirrored half of the period provides the reversed sequences.
+        starts, log_rates = rng.uniform(-1, 1, (n_draws, 2, 1)).swapaxes(0, 1)
+        rates = np.exp(_MAX_LOG_RATE * log_rates)
         sources = np.empty((n_draws, len(design.targets)), int)
-        for session_units in sessions:
-            fractions = rng.random((n_draws, 1))
-            is_reversed = rng.random((n_draws, 1)) < 0.5
-            for members in split_by_code(session_units, strata[session_units]):
-                positions = np.arange(len(members))
-                shifts = positions
-                if keeps_changes:
-                    labels = design.targets[members]
-                    is_change = labels != np.roll(labels, 1)
-                    shifts = positions[is_change == is_change[0]]
-                shift = shifts[(fractions * len(shifts)).astype(int)]
-                shifted = shift + np.where(is_reversed, positions[::-1], positions)
-                sources[:, members] = members[shifted % len(members)]
-        return design.targets[sources[:, representatives]]
+        for rows in design.sequences:
+            positions = (1 + starts) * len(rows) + rates * np.arange(len(rows))
+            extension = np.concatenate([rows, rows[::-1]])
+            sources[:, rows] = extension.take(positions.astype(int), mode="wrap")
+        return design.targets[sources[:, design.sequence_representatives]]
+
+    def list_components(self, design: Design) -> list[NullModel]:
+        """Add the null models that preserve what a shift cannot."""
+        components: list[NullModel] = [self]
+        if design.confounds is not None:
+            components.append(PermutationNull())
+        if design.target_type.is_categorical:
+            components.append(LocalPermutationNull())
+        return components
 
 
-def find_shift_units(design: Design) -> Array:
-    """Return the row that represents each trial's unit in a shift.
+@dataclass(frozen=True)
+class LocalPermutationNull(NullModel):
+    """Exchange the targets of trials that are near in time, which keeps their trend.
 
-    If most changes of the target are at the boundaries of groups, the groups carry the
-    targets and move as units. Otherwise they are arbitrary blocks, and trials move.
+    The trend of class labels cannot be subtracted, and a shift does not preserve it. A
+    nonlinear decoder can follow it by drift that detrending leaves, as of the variance.
     """
-    targets = design.targets[design.order]
-    is_change = find_differences(targets[1:], targets[:-1])
-    is_boundary = np.diff(design.group_starts[design.order]) != 0
-    if 2 * np.sum(is_change & is_boundary) > np.sum(is_change):
-        return design.representatives
-    return np.arange(len(targets))
 
+    name = "local permutation"
 
-def sort_units(design: Design, representatives: Array) -> Array:
-    """Return the distinct ``representatives`` in recording order."""
-    sequence = representatives[design.order]
-    return sequence[np.sort(np.unique(sequence, return_index=True)[1])]
+    def _draw_surrogates(
+        self,
+        design: Design,
+        n_draws: int,
+        rng: np.random.Generator,
+        folds: Sequence[Fold],
+    ) -> Array:
+        sources = np.empty((n_draws, len(design.targets)), int)
+        for rows in design.sequences:
+            positions = np.linspace(0, 1, len(rows))
+            keys = rng.normal(positions, _DISPLACEMENT_STD, (n_draws, len(rows)))
+            sources[:, rows] = rows[np.argsort(keys, axis=1)]
+        return design.targets[sources[:, design.sequence_representatives]]

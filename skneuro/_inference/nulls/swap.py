@@ -5,8 +5,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from ..._core.codes import split_by_code
 from ..._core.typing import Array, Fold
-from ..dependence import split_by_code
 from ..design import Design
 from .base import NullModel
 
@@ -29,7 +29,6 @@ class SwapNull(NullModel):
         n_draws: int,
         rng: np.random.Generator,
         folds: Sequence[Fold],
-        alpha: float,
     ) -> Array:
         rows = np.arange(len(design.targets))
         partners = rows.copy()
@@ -42,17 +41,22 @@ class SwapNull(NullModel):
 
 
 def is_paired_design(design: Design) -> bool:
-    """Return whether each mixed group is two equally long runs of two classes."""
+    """Return whether the mixed groups are two equally long runs, in varying order."""
     if design.groups is None or not design.target_type.is_categorical:
         return False
-    mixed_groups = [
-        m for m in _split_by_group(design) if design.is_in_mixed_group[m[0]]
+    labels = [
+        design.targets[members]
+        for members in _split_by_group(design)
+        if design.is_in_mixed_group[members[0]]
     ]
-    labels = (design.targets[members] for members in mixed_groups)
     # Groups of two trials need no special case: swapping them is permuting them.
-    return any(len(members) > 2 for members in mixed_groups) and all(
-        np.count_nonzero(np.diff(values)) == 1 and (values != values[::-1]).all()
-        for values in labels
+    return (
+        any(len(values) > 2 for values in labels)
+        and len({values[0] for values in labels}) > 1
+        and all(
+            np.count_nonzero(np.diff(values)) == 1 and (values != values[::-1]).all()
+            for values in labels
+        )
     )
 
 

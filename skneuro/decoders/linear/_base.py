@@ -12,6 +12,7 @@ from sklearn.utils import Tags
 
 from ..._core.containers import get_axis_labels
 from ..._core.fitting import wrap_fit
+from ..._core.hashing import hash_trials
 from ..._core.labels import (
     check_targets,
     check_weights,
@@ -84,6 +85,7 @@ class BaseRidgeDecoder(BaseEstimator):
         )
         stack = RidgeStack(features.fit_designs(trials, weights), coding, self.alpha)
         self._store_model(features, stack, X, weights)
+        self._training_hashes = hash_trials(X)
 
         # The first feature sets are those of the smoothing widths.
         n_widths = len(features.widths)

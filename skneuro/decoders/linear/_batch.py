@@ -8,7 +8,7 @@ import numpy as np
 
 from ..._core.parallel import iter_batch_slices
 from ..._core.typing import Array
-from ..._evaluation.batch import BatchPlan, FitBatch, FittedBlock
+from ..._evaluation.batch import OPERATIONS_PER_VALUE, BatchPlan, FitBatch, FittedBlock
 from .._ridge_solver import PENALTY_GRID
 from .._ridge_targets import ClassCoding, ContinuousCoding, TargetCoding
 from ._features import SmoothedFeatures
@@ -19,83 +19,45 @@ from ._stack import RidgeStack
 _BLOCK_MIB = 16
 _MAX_BLOCK_MIB = 48
 _MIN_BLOCK_WINDOWS = 8
-# glibc returns freed memory to the system, at the cost of page faults in the next
-# block, above twice the largest freed allocation under 32 MiB (see M_MMAP_THRESHOLD in
-# mallopt(3)). This allocation, which is never touched, raises that threshold.
-np.empty(31 * 2**20, np.uint8)
-
 # Windows up to this size are fitted in threads instead of with BLAS's threads, if each
 # thread gets enough work. Python holds the GIL for up to an eighth of a fit.
 _MAX_SMALL_WINDOW_VALUES = 2**21
-_MIN_JOB_SECONDS = 0.015
+_MIN_JOB_OPERATIONS = 1e8
 _MAX_BLAS_JOBS = 8
-
-# The cost model, fitted to timings on one core of an AMD EPYC with AVX2.
-_SECONDS_PER_SPLIT = 1e-3
-_SECONDS_PER_MULTIPLY_ADD = 5e-11
-_SECONDS_PER_ELEMENT = 8e-9
-# Small eigendecompositions do not reach the speed of matrix products.
-_EIGH_SECONDS_PER_ENTRY = 1e-7
-_EIGH_MULTIPLY_ADDS_PER_CUBE = 3
-_TEMPERATURE_PASSES = 8
 
 
 def plan_ridge_batch(
     batch: FitBatch, features: SmoothedFeatures, is_classifier: bool
 ) -> BatchPlan:
-    """Return the task size and the estimated time of `fit_ridge_batch`."""
+    """Return the task size and the number of operations of `fit_ridge_batch`."""
     n_splits, n_selections, n_sets = batch.shape
     n_samples = sum(map(len, batch.train_indices)) // n_splits
     n_columns = batch.target_type.n_outputs - is_classifier
     shape_counts = Counter(map(batch.get_feature_shape, range(n_selections)))
-    # Targets are coded once per split, and test trials are scored in each window.
-    n_test = min(max(len(batch.X) - n_samples, 0), n_samples)
-    n_target_values = n_sets * n_columns * (2 * n_samples + n_selections * n_test)
-    seconds = n_target_values * _SECONDS_PER_ELEMENT
+    n_target_values = n_sets * n_columns * n_samples
+    n_operations = 2 * OPERATIONS_PER_VALUE * n_target_values
     max_n_designs = max_window_values = 1
     for shape, n_windows in shape_counts.items():
         feature_counts = features.count_features(n_samples, *shape)
         max_n_designs = max(max_n_designs, len(feature_counts))
         max_window_values = max(max_window_values, n_samples * sum(feature_counts))
-        seconds += len(feature_counts) * _SECONDS_PER_SPLIT
-        seconds += n_windows * _estimate_window_seconds(
-            n_samples, feature_counts, n_sets, n_columns
-        )
-    if is_classifier and n_columns > 1:
-        # Each multiclass read-out has an eigendecomposition, and maybe a temperature.
-        readout_seconds = 4 * n_columns**2 * _EIGH_SECONDS_PER_ENTRY
-        if batch.needs_probabilities:
-            n_logits = n_samples * (n_columns + 1)
-            readout_seconds += _TEMPERATURE_PASSES * n_logits * _SECONDS_PER_ELEMENT
-        seconds += n_selections * n_sets * readout_seconds
+        for n_features in feature_counts:
+            rank = min(n_samples, n_features)
+            # The Gram matrix and its eigenvectors, then the projection of the targets.
+            n_products = rank * (
+                n_samples * n_features + 10 * rank**2 + n_target_values
+            )
+            n_values = n_samples * n_features + n_sets * n_columns * rank
+            if len(feature_counts) > 1:
+                n_values += 2 * n_target_values
+            n_operations += n_windows * (n_products + OPERATIONS_PER_VALUE * n_values)
+    n_operations *= n_splits
     set_bytes = 8 * len(batch.X) * n_columns * max_n_designs
     max_target_sets = next(iter_batch_slices(n_sets, set_bytes)).stop
-    seconds *= n_splits
     max_jobs = 1
     if max_window_values <= _MAX_SMALL_WINDOW_VALUES:
-        max_jobs = min(int(seconds / _MIN_JOB_SECONDS) or 1, _MAX_BLAS_JOBS)
-    return BatchPlan(max_target_sets, seconds, max_blas_jobs=max_jobs)
-
-
-def _estimate_window_seconds(
-    n_samples: int, feature_counts: list[int], n_sets: int, n_columns: int
-) -> float:
-    n_rows = n_sets * n_columns
-    is_stacked = len(feature_counts) > 1
-    multiply_adds = elements = eigh_entries = 0
-    for n_features in feature_counts:
-        rank = min(n_samples, n_features)
-        multiply_adds += n_samples * n_features * rank
-        multiply_adds += _EIGH_MULTIPLY_ADDS_PER_CUBE * rank**3
-        multiply_adds += n_rows * n_samples * rank * (1 + is_stacked)
-        elements += n_samples * n_features
-        elements += n_rows * (rank + len(PENALTY_GRID) + 2 * n_samples * is_stacked)
-        eigh_entries += rank**2
-    return (
-        multiply_adds * _SECONDS_PER_MULTIPLY_ADD
-        + elements * _SECONDS_PER_ELEMENT
-        + eigh_entries * _EIGH_SECONDS_PER_ENTRY
-    )
+        max_jobs = min(int(n_operations / _MIN_JOB_OPERATIONS) or 1, _MAX_BLAS_JOBS)
+    return BatchPlan(max_target_sets, n_operations, max_blas_jobs=max_jobs)
 
 
 def fit_ridge_batch(

@@ -12,6 +12,7 @@ from sklearn.base import BaseEstimator
 from sklearn.utils import Tags
 
 from ..._core.fitting import wrap_fit
+from ..._core.hashing import hash_trials
 from ..._core.labels import check_weights, encode_classes, sum_class_weights
 from ..._core.memory import check_memory_limit
 from ..._core.meta import flatten_samples
@@ -21,16 +22,15 @@ from ..._core.sklearn_private import Interval, StrOptions
 from ..._core.targets import ClassTarget
 from ..._core.typing import Array, Data
 from ..._core.validation import as_trials, check_input
-from ..._evaluation.batch import BatchPlan, FitBatch, FittedBlock
+from ..._evaluation.batch import OPERATIONS_PER_VALUE, BatchPlan, FitBatch, FittedBlock
 from .._base import LogitsMixin
 from ._rates import N_VALIDATION_PARTS, fit_rates
 from ._smoothing import make_candidates
 
 # Windows and target sets are fitted in batches that stay in the processor's cache.
 _BATCH_MIB = 4
-# The throughput of one core: matrix products, and the elementwise passes over a rate.
-_MULTIPLY_ADDS_PER_SECOND = 1e10
-_RATES_PER_SECOND = 5e7
+# The elementwise steps on each rate, such as its logarithm.
+_N_RATE_PASSES = 4
 # The number of arrays of rates that exist at once while the smoothing is validated.
 _N_RATE_ARRAYS = 24
 
@@ -157,6 +157,7 @@ class PoissonDecoder(LogitsMixin, BaseEstimator):
         self.topology_ = chosen.topology
         self.tuning_curves_ = fitted.rates.reshape(len(classes), *X.shape[1:])
         self.class_prior_ = prior
+        self._training_hashes = hash_trials(X)
         self.classes_ = classes
         return self
 
@@ -204,11 +205,13 @@ class PoissonDecoder(LogitsMixin, BaseEstimator):
         n_validated_rates = (
             N_VALIDATION_PARTS * (n_candidates - 1) * n_classes * n_neurons
         )
-        seconds_per_model = n_trials * n_rates / _MULTIPLY_ADDS_PER_SECOND
-        seconds_per_model += (n_rates + n_validated_rates) / _RATES_PER_SECOND
+        n_operations = n_trials * n_rates
+        n_operations += (
+            _N_RATE_PASSES * OPERATIONS_PER_VALUE * (n_rates + n_validated_rates)
+        )
         set_bytes = 8 * (n_rates + n_classes * n_trials)
         first_sets = next(iter_batch_slices(batch.shape[2], set_bytes, _BATCH_MIB))
-        return BatchPlan(first_sets.stop, math.prod(batch.shape) * seconds_per_model)
+        return BatchPlan(first_sets.stop, math.prod(batch.shape) * n_operations)
 
     def _fit_batch(self, batch: FitBatch) -> Iterator[FittedBlock]:
         _, n_selections, n_sets = batch.shape

@@ -108,10 +108,15 @@ _MIN_GPU_PREDICTION_SECONDS = 0.1
 
 
 class TrainingCost(NamedTuple):
-    """Estimated training times, on one core and on a GPU."""
+    """The size of a training run, and its estimated time on a GPU."""
 
-    cpu_seconds: float
+    multiply_adds: float
     gpu_seconds: float
+
+    @property
+    def cpu_seconds(self) -> float:
+        """The estimated time on one core."""
+        return self.multiply_adds / _CPU_MULTIPLY_ADDS_PER_SECOND
 
 
 def estimate_training_cost(
@@ -135,7 +140,7 @@ def estimate_training_cost(
     n_serial_steps = n_epochs * n_batches * (n_times + _GPU_OVERHEAD_STEPS)
     gpu_latency = n_serial_steps * _GPU_SECONDS_PER_STEP[architecture.cell]
     return TrainingCost(
-        cpu_seconds=multiply_adds / _CPU_MULTIPLY_ADDS_PER_SECOND,
+        multiply_adds=multiply_adds,
         gpu_seconds=gpu_latency + multiply_adds / _GPU_MULTIPLY_ADDS_PER_SECOND,
     )
 

@@ -12,7 +12,7 @@ from sklearn.base import BaseEstimator, is_classifier
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
-from ..._core.folds import make_folds
+from ..._core.folds import assign_folds, check_folds, check_n_splits, convert_fold_ids
 from ..._core.hashing import hash_trials
 from ..._core.labels import check_weights, encode_groups
 from ..._core.progress import open_progress_bar
@@ -244,9 +244,7 @@ class BaseRNN(BaseEstimator):
                     backend, options, X, lengths, split
                 )
         self._output_scaling = self._output_scaling.divide(temperature)
-        self._training_hashes = hash_trials(
-            trial[:, :length] for trial, length in zip(X, lengths)
-        )
+        self._training_hashes = hash_trials(X)
         self.mean_ = self._network.mean[0]
         self.scale_ = self._network.scale[0]
         self.n_iter_ = len(self.history_)
@@ -316,9 +314,13 @@ class BaseRNN(BaseEstimator):
     def _make_validation_split(self, y: Array, groups: Array | None) -> Fold:
         n_splits = round(1 / self.validation_fraction)
         try:
-            folds = make_folds(
-                n_splits, y, classifier=is_classifier(self), groups=groups
-            )
+            labels = y if is_classifier(self) else None
+            check_n_splits(n_splits, labels, groups)
+            strata = None if labels is None else np.unique(y, return_inverse=True)[1]
+            order = np.arange(len(y))
+            fold_ids = assign_folds(n_splits, order, groups=groups, strata=strata)
+            folds = convert_fold_ids(fold_ids)
+            check_folds(folds, labels, groups)
         except ValueError as error:
             raise ValueError(
                 f"early_stopping cannot hold out one of {n_splits} folds. Increase "

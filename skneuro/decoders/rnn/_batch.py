@@ -31,8 +31,6 @@ from ._targets import OutputScaling
 # Target sets are grouped into CPU tasks of about this length. Tasks share the
 # standardized trials, and longer ones would delay Ctrl-C.
 _TASK_SECONDS = 0.5
-# The Python time to prepare and evaluate the auxiliary networks of one target set.
-_CALIBRATION_SECONDS = 5e-3
 
 
 def plan_batch(estimator: Any, batch: FitBatch) -> BatchPlan | None:
@@ -46,7 +44,7 @@ def plan_batch(estimator: Any, batch: FitBatch) -> BatchPlan | None:
     if is_cpu_device(device):
         seconds_per_set = cost.cpu_seconds / (n_splits * n_sets)
         max_sets = max(int(_TASK_SECONDS / seconds_per_set), 1)
-        return BatchPlan(max_sets, cost.cpu_seconds, estimator=estimator)
+        return BatchPlan(max_sets, cost.multiply_adds, estimator=estimator)
     backend = make_backend(device)
     max_networks = min(
         _count_max_networks(estimator, backend, batch, shape) for shape in shape_counts
@@ -54,7 +52,7 @@ def plan_batch(estimator: Any, batch: FitBatch) -> BatchPlan | None:
     if not max_networks:
         return None
     max_sets = max(max_networks // (n_splits * n_selections), 1)
-    return BatchPlan(max_sets, cost.gpu_seconds, True, estimator=estimator)
+    return BatchPlan(max_sets, cost.multiply_adds, True, estimator=estimator)
 
 
 def _needs_calibration(estimator: Any, batch: FitBatch) -> bool:
@@ -66,9 +64,9 @@ def _estimate_batch_cost(
 ) -> TrainingCost:
     n_splits, _, n_sets = batch.shape
     n_trials = math.ceil(sum(map(len, batch.train_indices)) / n_splits)
-    seconds = np.zeros(2)
+    cost = np.zeros(2)
     for (n_channels, n_times), count in shape_counts.items():
-        seconds += estimate_training_cost(
+        cost += estimate_training_cost(
             estimator._make_options(batch.target_type, n_channels).architecture,
             n_networks=n_splits * count * n_sets,
             n_trials=n_trials,
@@ -77,9 +75,8 @@ def _estimate_batch_cost(
             n_batches=math.ceil(n_trials / estimator.batch_size),
         )
     if _needs_calibration(estimator, batch):
-        seconds *= 1 + FIRST_STAGE.relative_cost + SECOND_STAGE.relative_cost
-        seconds += _CALIBRATION_SECONDS * n_splits * n_sets
-    return TrainingCost(*seconds.tolist())
+        cost *= 1 + FIRST_STAGE.relative_cost + SECOND_STAGE.relative_cost
+    return TrainingCost(*cost.tolist())
 
 
 def _count_max_networks(

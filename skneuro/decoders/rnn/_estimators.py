@@ -11,7 +11,7 @@ from ..._core.labels import check_targets, encode_classes
 from ..._core.sklearn_private import StrOptions
 from ..._core.targets import ClassTarget, ContinuousTarget
 from ..._core.typing import Data, Seed
-from ..._inference.dependence import classify_label_order
+from ..._inference.dependence import has_mixed_labels
 from .._base import LogitsMixin, OutputsMixin
 from ._base import BaseRNN
 
@@ -195,7 +195,7 @@ class RNNClassifier(LogitsMixin, BaseRNN):
         self.classes_, codes = encode_classes(y, len(X))
         self._target_shape = ()
         # EarliestDecodingScorer chooses its null model by this.
-        self._label_order = classify_label_order(codes)
+        self._has_mixed_labels = has_mixed_labels(codes)
         self.temperature_ = self._fit_network(
             X, lengths, ClassTarget(self.classes_), codes, sample_weight, groups
         )

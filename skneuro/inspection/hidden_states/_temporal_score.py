@@ -7,9 +7,10 @@ from sklearn.base import is_classifier
 from sklearn.metrics import get_scorer_names
 
 from ..._core.sklearn_private import Scorer, StrOptions, validate_params
+from ..._core.targets import encode_fitted_targets
 from ..._core.typing import Array, Data, Estimator
 from ..._core.unwrapping import apply_transformers, unwrap_with_method
-from .._inputs import check_trials, encode_fitted_targets
+from .._inputs import check_trials
 
 SCORING_CONSTRAINTS = [StrOptions(set(get_scorer_names())), Scorer, None]
 RECURRENT_HINT = "Use a recurrent decoder, such as RNNClassifier."

@@ -9,9 +9,8 @@ import numpy as np
 from sklearn.base import clone, is_classifier
 
 from ..._core.containers import get_axis_labels
-from ..._core.folds import make_folds
-from ..._core.hashing import hash_trials
-from ..._core.labels import check_targets, encode_classes, encode_groups
+from ..._core.hashing import find_training_trials
+from ..._core.labels import check_targets, encode_classes
 from ..._core.parallel import iter_batch_slices
 from ..._core.scoring import get_scoring_name
 from ..._core.sklearn_private import Interval, StrOptions, validate_params
@@ -19,6 +18,8 @@ from ..._core.typing import Array, Data, Estimator, Fold
 from ..._core.unwrapping import apply_transformers, unwrap_with_method
 from ..._core.validation import check_times
 from ..._core.warning import warn_caller
+from ..._evaluation.options import AnalysisOptions
+from ..._evaluation.task import make_task
 from ..._results.base import BaseResult, describe_parameters
 from .._inputs import check_trials
 from .._time_axis import draw_event_line, set_time_label
@@ -140,6 +141,8 @@ def hidden_trajectories(
     n_components: int | None = None,
     times: Data = None,
     groups: Data = None,
+    sessions: Data = None,
+    trial_times: Data = None,
     cv: Any = 2,
     scoring: Any = None,
     n_bins: int = 3,
@@ -165,8 +168,8 @@ def hidden_trajectories(
         By default three, or as many as there are: LDA has one fewer than the classes.
     times : array-like of shape (n_times,), default=None
         Seconds, to label the result. By default those that ``X`` carries, or the index.
-    groups : array-like of shape (n_trials,), default=None
-        Trials that the split keeps together.
+    groups, sessions, trial_times : array-like of shape (n_trials,), default=None
+        The design, from which the split is chosen as in :func:`decoding_curve`.
     cv : int, splitter or iterable of splits, default=2
         Its first split is used: the projection is fitted on the training part, and the
         test part is shown. To show every held-out trial, pass all trials, and the
@@ -199,6 +202,7 @@ def hidden_trajectories(
     >>> result.trajectories.shape, result.means.shape
     ((50, 1, 10), (2, 1, 10))
     """
+    options = AnalysisOptions.from_arguments(locals() | {"scoring": None})
     steps, model = unwrap_with_method("hidden_states", estimator, RECURRENT_HINT)
     given_times = get_axis_labels(X)[0] if times is None else times
     X = check_trials(X, estimator)
@@ -209,8 +213,7 @@ def hidden_trajectories(
     else:
         y = check_targets(y, len(X))
         classes, codes = _bin_by_quantile(y.reshape(len(y), -1)[:, 0], n_bins)
-    group_codes = encode_groups(groups, len(X))
-    train, test = make_folds(cv, codes, classifier=True, groups=group_codes)[0]
+    train, test = map(np.sort, make_task(estimator, X, y, options).folds[0])
     X = np.asarray(apply_transformers(steps, X))
     model, shown = _drop_training_trials(model, X, y, codes, (train, test))
 
@@ -278,7 +281,7 @@ def _drop_training_trials(
 ) -> tuple[Estimator, Array]:
     """Return a network, and the test trials of ``fold`` that it was not trained on."""
     train, test = fold
-    is_training_trial = _find_training_trials(model, X)[test]
+    is_training_trial = find_training_trials(model, X)[test]
     if not is_training_trial.any():
         return model, test
     message = (
@@ -296,15 +299,6 @@ def _drop_training_trials(
         "trials. To show the network itself, pass trials that it was not trained on."
     )
     return clone(model).fit(X[train], y[train]), test
-
-
-def _find_training_trials(model: Estimator, X: Array) -> Array:
-    """Return whether each trial is one that ``model`` recorded in ``fit``."""
-    training_hashes = getattr(model, "_training_hashes", np.empty(0))
-    # A pattern that recurs in training, such as a trial without spikes, also occurs in
-    # new trials, so it identifies no trial.
-    hashes, counts = np.unique(training_hashes, return_counts=True)
-    return np.isin(hash_trials(X), hashes[counts == 1])
 
 
 class HiddenStateDisplay:

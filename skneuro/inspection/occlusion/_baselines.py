@@ -4,6 +4,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
+from ..._core.codes import permute_within
 from ..._core.typing import Array, Fold
 
 
@@ -33,13 +34,8 @@ def expand_session_means(means: Array, test_sessions: Array) -> Array:
 
 
 def iter_permuted_trials(
-    X: Array, sessions: Array, n_repeats: int, seed: int
+    X: Array, sessions: Array, n_repeats: int, rng: np.random.Generator
 ) -> Iterator[Array]:
     """Yield copies of ``X`` whose trials are permuted within sessions."""
-    rng = np.random.default_rng(seed)
-    session_trials = [np.flatnonzero(sessions == code) for code in np.unique(sessions)]
-    for _ in range(n_repeats):
-        source_indices = np.empty(len(X), dtype=int)
-        for trials in session_trials:
-            source_indices[trials] = rng.permutation(trials)
+    for source_indices in permute_within(np.arange(len(X)), sessions, n_repeats, rng):
         yield X[source_indices]

@@ -9,7 +9,7 @@ from sklearn.utils.validation import check_is_fitted
 from ..._core.typing import Array, Data, Estimator
 from ..._plotting.axes import get_axes
 from ..._plotting.heat_maps import outline_mask
-from ..._plotting.labels import escape_label, format_score_label
+from ..._plotting.labels import escape_label, format_score_label, format_test_label
 from .._time_axis import compute_sample_edges, draw_event_line, set_time_label
 
 if TYPE_CHECKING:
@@ -48,6 +48,8 @@ class OcclusionDisplay:
         Name of the score, for the color bar.
     mode : {"remove", "keep", "refit"}, default="remove"
         The mode of the occluder, for the color bar.
+    detrended : bool, default=False
+        Whether slow drift was removed, which the plot then notes.
 
     Attributes
     ----------
@@ -88,6 +90,7 @@ class OcclusionDisplay:
         significant: Array | None = None,
         scoring: Any = None,
         mode: str = "remove",
+        detrended: bool = False,
     ) -> None:
         self.importances = importances
         self.region_names = region_names
@@ -98,6 +101,7 @@ class OcclusionDisplay:
         self.pvalues = pvalues
         self.significant = significant
         self.scoring = scoring
+        self.detrended = detrended
         self.mode = mode
 
     @classmethod
@@ -113,6 +117,7 @@ class OcclusionDisplay:
             significant=result.significant,
             scoring=result.scoring,
             mode=result.mode,
+            detrended=result.detrended,
         )
 
     @classmethod
@@ -240,6 +245,8 @@ class OcclusionDisplay:
         ax.set_yticks(ticks, labels, fontsize=font_size)
         ax.set(ylim=(row_edges[-1], row_edges[0]), ylabel="Region")
         set_time_label(ax, self.times is not None)
+        if label := format_test_label(None, None, self.detrended):
+            ax.set_title(label, loc="right", fontsize="x-small")
         self.event_line_ = draw_event_line(ax, event_time, self.times)
         self.colorbar_ = None
         if colorbar:

@@ -1,6 +1,5 @@
 """The importance of each region in each time window for a decoder."""
 
-from numbers import Integral
 from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
@@ -11,21 +10,23 @@ from ..._core.containers import get_axis_labels
 from ..._core.fitting import wrap_fit
 from ..._core.meta import BaseMetaEstimator
 from ..._core.scoring import get_scoring_name
-from ..._core.seeds import resolve_seed
-from ..._core.sklearn_private import Interval, StrOptions
+from ..._core.sklearn_private import StrOptions
 from ..._core.typing import Array, Data, Estimator, Seed
 from ..._core.validation import as_trials, check_times
 from ..._core.windows import make_windows
-from ..._evaluation.loop import ModelSpec
-from ..._evaluation.significance import TEST_CONSTRAINTS
-from ..._evaluation.task import TASK_CONSTRAINTS
+from ..._evaluation.options import POSITIVE_INTEGER, AnalysisOptions
 from ..._results.base import describe_parameters
 from .._inputs import match_fitted_channels
 from ._refit import compute_refit_scores
 from ._regions import check_regions
 from ._result import OcclusionMap
-from ._significance import OcclusionTest
-from ._sweep import SWEEP_CONSTRAINTS, Sweep, SweepScores
+from ._splits import Occlusion
+from ._sweep import (
+    SWEEP_CONSTRAINTS,
+    SweepScores,
+    compute_sweep_scores,
+    make_sweep_task,
+)
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -68,23 +69,22 @@ class RegionTimeOccluder(BaseMetaEstimator):
     reduce : {"mean", "sum"}, default=None
         For ``mode="refit"``, reduces each channel of a cell to one value.
     cv : int, splitter, iterable of splits or "prefit", default=5
-        An integer keeps ``groups`` together and stratifies classes; if ``y`` comes in
-        runs and ``X`` drifts, its folds are contiguous in time. With "prefit" the
-        estimator is already fitted: pass trials that it has not seen, whose own mean
-        is then the baseline.
+        As in :func:`decoding_curve`. With "prefit" the estimator is already fitted:
+        pass trials that it has not seen, whose own mean is then the baseline. If a
+        decoder of skneuro recognizes its training trials, that is an error.
     scoring : str or callable, default=None
         By default R² for a regressor, and for a classifier a tempered negative log
         loss, which resolves effects too small to change a prediction; see Notes. For a
         classifier that can only ``predict``, and with ``mode="refit"``, the default is
         "balanced_accuracy". Any value of ``scoring_`` is valid.
-    test : {"auto", "permutation"} or None, default="auto"
-        None skips the significance test. With ``mode="refit"`` the other values are
-        those of :func:`decoding_curve`; in the other modes both select a sign-flip
-        test, which needs no further fits.
+    test : {"auto", "permutation", "corrected_t", "t_fdr"} or None, default="auto"
+        As in :func:`decoding_curve`. "remove" and "keep" need no further fits: the
+        first two values flip the signs of blocks of held-out trials, and the t-tests
+        compare those blocks.
     null : str, callable or array-like, default="auto"
-        The null model, as in :func:`decoding_curve`. With "remove" and "keep" it must
-        be a name, and decides which trials count as independent: single trials or
-        groups for "permutation", and long blocks of consecutive trials for "shift".
+        The null model, as in :func:`decoding_curve`. With "remove" and "keep" it
+        decides which trials count as independent: single trials or groups for
+        "permutation" and "swap", and otherwise long blocks of consecutive trials.
     n_permutations : int, default=1000
         Number of draws from the null distribution.
     alpha : float, default=0.05
@@ -120,9 +120,9 @@ class RegionTimeOccluder(BaseMetaEstimator):
     occluded_scores_ : ndarray of shape (n_splits, n_regions, n_windows)
         The scores with each cell removed, kept alone, or refitted alone.
     score_ : float
-        Mean held-out score of the intact model.
+        The score of the intact model's pooled held-out outputs.
     split_scores_ : ndarray of shape (n_splits,)
-        The intact score in each split.
+        Each split's share of that score.
     scoring_ : str or callable
         The score that was used.
     temperatures_ : ndarray of shape (n_splits,)
@@ -181,16 +181,15 @@ class RegionTimeOccluder(BaseMetaEstimator):
     """
 
     _parameter_constraints = {
-        **SWEEP_CONSTRAINTS,
-        "window": [Interval(Integral, 1, None, closed="left"), None],
+        **{
+            name: constraints
+            for name, constraints in SWEEP_CONSTRAINTS.items()
+            if name not in ("direction", "n_resamples", "params")
+        },
+        "window": [POSITIVE_INTEGER, None],
         "regions": "no_validation",
         "times": "no_validation",
         "mode": [StrOptions({"remove", "keep", "refit"})],
-        "reduce": TASK_CONSTRAINTS["reduce"],
-        "null": TASK_CONSTRAINTS["null"],
-        "test": [StrOptions({"auto", "permutation"}), None],
-        "n_permutations": TEST_CONSTRAINTS["n_permutations"],
-        "alpha": TEST_CONSTRAINTS["alpha"],
     }
     __metadata_request__fit = dict.fromkeys(
         ["groups", "sessions", "trial_times", "confounds"], True
@@ -276,12 +275,15 @@ class RegionTimeOccluder(BaseMetaEstimator):
         self : RegionTimeOccluder
             The fitted occluder.
 
+        Raises
+        ------
+        NoValidTestError
+            If no valid test exists for the design, unless ``test`` is None.
+
         Warns
         -----
         UserWarning
-            If the intact model's held-out outputs are not clearly related to ``y``, or
-            if no valid test exists for the design. ``mode="refit"`` raises an error
-            for such a design, unless ``test`` is None.
+            If the intact model's held-out outputs are not clearly related to ``y``.
         """
         self._check_mode(confounds)
         carried_times, channel_names = get_axis_labels(X)
@@ -294,52 +296,43 @@ class RegionTimeOccluder(BaseMetaEstimator):
         window = self.window or len(times)
         windows = make_windows(len(times), window, self.step, keep_short=True)
 
-        fit_params = self._route_params(params, groups=groups, sessions=sessions)
-        test = OcclusionTest(self.n_permutations, self.alpha) if self.test else None
-        sweep = Sweep(
-            spec=ModelSpec(self.estimator, self._get_input_format(), fit_params),
-            regions=regions,
-            windows=windows,
-            baseline=self.baseline,
-            n_repeats=self.n_repeats,
-            mode=self.mode,
-            cv=self.cv,
-            scoring=self.scoring,
-            null=self.null,
-            test=test,
-            fits_all_trials=True,
-            seed=resolve_seed(self.random_state),
-            n_jobs=self.n_jobs,
-            verbose=self.verbose,
+        input_format = self._get_input_format()
+        arguments = self.get_params(deep=False) | {
+            "X": X,
+            "groups": groups,
+            "sessions": sessions,
+            "trial_times": trial_times,
+            "confounds": confounds,
+            "params": self._route_params(params),
+        }
+        options = AnalysisOptions.from_arguments(
+            arguments | {"flatten": input_format.flatten}
         )
-        metadata = {"groups": groups, "sessions": sessions, "trial_times": trial_times}
+        data = (self.estimator, trials, y, options)
         if self.mode == "refit":
-            scores = compute_refit_scores(
-                sweep,
-                trials,
-                y,
-                reduce=self.reduce,
-                test=self.test,
-                n_permutations=self.n_permutations,
-                alpha=self.alpha,
-                confounds=confounds,
-                **metadata,
-            )
+            scores = compute_refit_scores(*data, regions, windows, input_format.columns)
         else:
-            scores = sweep.compute_scores(trials, y, **metadata)
+            keeps_cell = self.mode == "keep"
+            scores = compute_sweep_scores(
+                make_sweep_task(*data, columns=input_format.columns),
+                Occlusion(self.baseline, self.n_repeats, keeps_cell, options.seed),
+                self.scoring,
+                regions,
+                windows,
+                fits_all_trials=True,
+            )
 
         self.region_names_ = region_names
         self.windows_ = windows
         self.window_times_ = times[windows[:, 1] - 1]
         self.times_ = None if given_times is None else times
-        self._set_scores(scores, sweep.seed)
+        self._set_scores(scores, options.seed, describe_parameters(**arguments))
         return self
 
     def _check_mode(self, confounds: Data) -> None:
         refit_arguments = {
             f"reduce={self.reduce!r}": self.reduce is not None,
             "confounds": confounds is not None,
-            "A callable or an array as null": not isinstance(self.null, str),
         }
         for description, is_given in refit_arguments.items():
             if is_given and self.mode != "refit":
@@ -361,7 +354,9 @@ class RegionTimeOccluder(BaseMetaEstimator):
         new_indices = np.argsort(order)
         return trials[:, order], [new_indices[channels] for channels in regions]
 
-    def _set_scores(self, scores: SweepScores, seed: int) -> None:
+    def _set_scores(
+        self, scores: SweepScores, seed: int, parameters: dict[str, Any]
+    ) -> None:
         result = self.result_ = OcclusionMap(
             region_names=[_convert_name(name) for name in self.region_names_],
             windows=self.windows_,
@@ -375,7 +370,8 @@ class RegionTimeOccluder(BaseMetaEstimator):
             mode=self.mode,
             test=scores.test,
             null=scores.null,
-            parameters=describe_parameters(**self.get_params(deep=False)),
+            detrended=scores.detrended,
+            parameters=parameters,
             seed=seed,
         )
         self.estimator_ = scores.estimator

@@ -10,7 +10,6 @@ from functools import cached_property
 from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
-from sklearn.metrics import check_scoring
 
 from ..._core.meta import InputFormat
 from ..._core.parallel import iter_batch_slices
@@ -19,20 +18,14 @@ from ..._core.protocols import (
     SupportsPatchedPredict,
     supports_fast_path,
 )
-from ..._core.scoring import PREDICTION_SCORINGS, is_output_scorer
 from ..._core.targets import TargetType
 from ..._core.typing import Array, Estimator
 from ..._core.unwrapping import apply_transformers, unwrap_estimator
+from ..._evaluation.model import compute_model_outputs, find_output_method
+from ..._evaluation.pooling import PooledScorer
 from ._affine import compute_affine_weights, compute_output_changes
-from ._trial_scores import TEMPERED_LOG_LOSS
 
 _LOGIT_METHODS = ("decision_function", "predict_proba")
-# The methods from which a score can be computed, in scikit-learn's order of preference.
-_METHODS_BY_SCORING = {
-    "neg_log_loss": _LOGIT_METHODS[::-1],
-    "roc_auc": _LOGIT_METHODS,
-    **dict.fromkeys(PREDICTION_SCORINGS, ("predict",)),
-}
 # Forests and nearest neighbors give probabilities of 0, whose logarithm is infinite.
 _PROBABILITY_OFFSET = 1e-3
 # Batches of outputs fit in the processor's cache. Batches of copied trials are larger,
@@ -50,27 +43,41 @@ class CellPredictions(NamedTuple):
         The index of the block in an array of shape (n_regions, n_windows).
     outputs : ndarray of shape (..., n_trials, n_outputs) or None
         The graded outputs. They may be None if they were not requested.
-    scores : ndarray or None
-        The scores. They are None if they follow from ``outputs``.
+    summaries : ndarray or None
+        Those of `PooledScorer`, without the axis of the target sets. They are None if
+        they follow from ``outputs``.
     """
 
     cells: tuple[Any, ...]
     outputs: Array | None
-    scores: Array | None = None
+    summaries: Array | None = None
 
 
 @dataclass(frozen=True)
 class CopyingPredictor:
-    """The general path: copy the trials, replace one cell, and call the estimator."""
+    """The general path: copy the trials, replace one cell, and call the estimator.
+
+    ``metadata`` is what the estimator takes for the test trials of ``split``.
+    """
 
     estimator: Estimator
     input_format: InputFormat
-    target_type: TargetType
-    targets: Array
-    scoring: Any
-    score_params: dict[str, Any]
+    scorer: PooledScorer
+    split: int
+    metadata: dict[str, Array]
+    is_tempered: bool
 
     releases_gil: ClassVar[bool] = False
+
+    @property
+    def target_type(self) -> TargetType:
+        """The encoding of the outputs."""
+        return self.scorer.target_type
+
+    @property
+    def can_stack_copies(self) -> bool:
+        """Whether one call of the estimator can predict several cells."""
+        return self.scorer.uses_outputs and not self.metadata
 
     def predict_trials(self, X: Array) -> CellPredictions:
         """Return the predictions for ``X`` as it is, as a block of one cell."""
@@ -86,7 +93,8 @@ class CopyingPredictor:
     ) -> Iterator[CellPredictions]:
         """Yield predictions for ``X`` with each cell in turn taken from ``patch``."""
         n_cells = len(regions) * len(windows)
-        for batch in iter_batch_slices(n_cells, X.nbytes, _COPIES_MIB):
+        max_mib = _COPIES_MIB if self.can_stack_copies else 0
+        for batch in iter_batch_slices(n_cells, X.nbytes, max_mib):
             index = np.divmod(np.arange(batch.start, batch.stop), len(windows))
             copies = np.repeat(X[np.newaxis], batch.stop - batch.start, axis=0)
             for copy, region, window in zip(copies, *index):
@@ -100,52 +108,39 @@ class CopyingPredictor:
         return find_output_method(self.estimator, methods) or "predict"
 
     @cached_property
-    def _scoring_method(self) -> str | None:
-        """The method whose outputs give the score; None if only a scorer does."""
-        if not is_output_scorer(self.scoring) or self.score_params:
-            return None
-        if self.scoring == TEMPERED_LOG_LOSS or not self.target_type.is_categorical:
-            return self._graded_method
-        methods = _METHODS_BY_SCORING.get(self.scoring, ())
-        return find_output_method(self.estimator, methods)
+    def _is_scored_by_graded_outputs(self) -> bool:
+        if self.is_tempered:
+            return True
+        if not self.scorer.uses_outputs or self._graded_method == "predict_proba":
+            return False
+        if self.scorer.scoring == "neg_log_loss" and has_logits(self.estimator):
+            return not hasattr(self.estimator, "predict_proba")
+        return self.scorer.find_method(self.estimator) == self._graded_method
 
     def _predict_copies(
         self, index: tuple[Any, ...], copies: Array, needs_outputs: bool
     ) -> CellPredictions:
         """Predict ``copies``, (n_cells, n_trials, ...), which may be overwritten."""
-        method = self._scoring_method
-        is_offset = self._graded_method == "predict_proba"
-        offset = _PROBABILITY_OFFSET if is_offset else 0
-        if self.scoring == TEMPERED_LOG_LOSS or (
-            method == self._graded_method and not is_offset
-        ):
-            outputs = self._call_method(self._graded_method, copies, offset)
-            return CellPredictions(index, outputs)
-
-        graded_outputs = None
-        if needs_outputs:
-            graded_outputs = self._call_method(
-                self._graded_method, copies.copy(), offset
-            )
-        if method is not None:
-            outputs = self._call_method(method, copies)
-            scores = self.target_type.score_outputs(self.scoring, self.targets, outputs)
-            return CellPredictions(index, graded_outputs, scores)
-        scorer = check_scoring(self.estimator, self.scoring)
-        y = self.target_type.decode_targets(self.targets)
-        inputs = map(self.input_format.format_input, copies)
-        scores = np.array(
-            [scorer(self.estimator, X, y, **self.score_params) for X in inputs]
+        if self._is_scored_by_graded_outputs:
+            return CellPredictions(index, self._compute_graded_outputs(copies))
+        outputs = self._compute_graded_outputs(copies.copy()) if needs_outputs else None
+        summaries, _ = self.scorer.summarize_model(
+            self.estimator, self._stack_copies(copies), self.split, 0, self.metadata
         )
-        return CellPredictions(index, graded_outputs, scores)
+        return CellPredictions(index, outputs, summaries)
 
-    def _call_method(self, method: str, copies: Array, offset: float = 0) -> Array:
-        """Return outputs (n_cells, n_trials, n_outputs) from one call of ``method``."""
-        X = self.input_format.format_input(copies.reshape(-1, *copies.shape[2:]))
-        response = getattr(self.estimator, method)(X)
-        if offset:
-            response = response + offset
-        outputs = self.target_type.convert_response(response, method)
+    def _stack_copies(self, copies: Array) -> Any:
+        return self.input_format.format_input(copies.reshape(-1, *copies.shape[2:]))
+
+    def _compute_graded_outputs(self, copies: Array) -> Array:
+        """Return outputs (n_cells, n_trials, n_outputs) from one call of the model."""
+        method = self._graded_method
+        X = self._stack_copies(copies)
+        outputs = compute_model_outputs(
+            self.estimator, method, X, self.target_type, self.metadata
+        )
+        if method == "predict_proba":
+            outputs = np.logaddexp(outputs, np.log(_PROBABILITY_OFFSET))
         return outputs.reshape(*copies.shape[:2], -1)
 
 
@@ -184,7 +179,7 @@ class AffinePredictor(CopyingPredictor):
     def _compute_outputs(self, X: Array) -> Array:
         # The known affine steps copy read-only input where they would write to it.
         read_only = np.broadcast_to(X, (1, *X.shape))
-        return self._call_method(self._graded_method, read_only)[0]
+        return self._compute_graded_outputs(read_only)[0]
 
 
 class PatchingPredictor(CopyingPredictor):
@@ -224,24 +219,11 @@ def has_logits(estimator: Estimator) -> bool:
     return find_output_method(estimator, _LOGIT_METHODS) is not None
 
 
-def find_output_method(estimator: Estimator, methods: Sequence[str]) -> str | None:
-    """Return the first of ``methods`` that gives one value per class or output."""
-    for method in methods:
-        if method == "decision_function":
-            model = unwrap_estimator(estimator)[1]
-            is_pairwise = getattr(model, "decision_function_shape", None) == "ovo"
-            if is_pairwise and len(model.classes_) > 2:
-                continue
-        if hasattr(estimator, method):
-            return method
-    return None
-
-
 def select_fastest_predictor(
     general: CopyingPredictor, trial_shape: tuple[int, ...]
 ) -> CopyingPredictor:
     """Return the fastest predictor that gives the results of ``general``."""
-    if not is_output_scorer(general.scoring) or general.score_params:
+    if not general.can_stack_copies:
         return general
     weights = compute_affine_weights(general.estimator)
     if weights is not None:

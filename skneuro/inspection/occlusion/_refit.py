@@ -1,68 +1,52 @@
 """The map of mode="refit": a separate model for each cell."""
 
+from collections.abc import Sequence
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
-from ..._core.typing import Array, Data
+from ..._core.typing import Array, Data, Estimator
+from ..._evaluation.options import AnalysisOptions
 from ..._evaluation.significance import run_significance_test
-from ..._evaluation.task import make_task
-from ._sweep import Sweep, SweepScores
+from ._sweep import SweepScores, make_sweep_task
 from ._trial_scores import TEMPERED_LOG_LOSS
 
 
 def compute_refit_scores(
-    sweep: Sweep,
+    estimator: Estimator,
     X: Array,
     y: Data,
-    *,
-    reduce: str | None,
-    test: str | None,
-    n_permutations: int,
-    alpha: float,
-    **metadata: Data,
+    options: AnalysisOptions,
+    regions: Sequence[Array],
+    windows: Array,
+    columns: Any,
 ) -> SweepScores:
     """Cross-validate the estimator on each cell alone, and test it against chance."""
-    if sweep.is_prefit:
+    if isinstance(options.cv, str):
         raise ValueError(
             "mode='refit' fits a model on each cell, so cv cannot be 'prefit'."
         )
-    if sweep.scoring == TEMPERED_LOG_LOSS:
+    if options.scoring == TEMPERED_LOG_LOSS:
         raise ValueError(
             f"scoring={TEMPERED_LOG_LOSS!r} compares predictions of one model, so it "
             "requires mode='remove' or 'keep'. With mode='refit', use 'neg_log_loss'."
         )
-    spec = sweep.spec
-    map_shape = (len(sweep.regions), len(sweep.windows))
+    map_shape = (len(regions), len(windows))
     # Cells of one shape are fitted together, so they are sorted by shape.
     region_indices, window_indices = np.indices(map_shape).reshape(2, -1)
-    region_sizes = np.array([len(channels) for channels in sweep.regions])
-    window_lengths = np.diff(sweep.windows).ravel()
+    region_sizes = np.array([len(channels) for channels in regions])
+    window_lengths = np.diff(windows).ravel()
     order = np.lexsort((region_sizes[region_indices], window_lengths[window_indices]))
-    task = make_task(
-        spec.estimator,
+    task = make_sweep_task(
+        estimator,
         X,
         y,
-        windows=sweep.windows[window_indices[order]],
-        channels=[sweep.regions[index] for index in region_indices[order]],
-        reduce=reduce,
-        null=None if test is None else sweep.null,
-        cv=sweep.cv,
-        scoring=sweep.scoring or "balanced_accuracy",
-        flatten=spec.input_format.flatten,
-        params=spec.fit_params,
-        seed=sweep.seed,
-        **metadata,
+        options,
+        windows=windows[window_indices[order]],
+        channels=[regions[index] for index in region_indices[order]],
     )
-    tested = run_significance_test(
-        task,
-        test=test,
-        n_permutations=n_permutations,
-        alpha=alpha,
-        seed=sweep.seed,
-        n_jobs=sweep.n_jobs,
-        verbose=sweep.verbose,
-    )
+    tested = run_significance_test(task)
     original_order = np.argsort(order)
     cell_scores = tested.scores[:, original_order].reshape(-1, *map_shape)
     chance: Array | float = tested.chance
@@ -70,21 +54,23 @@ def compute_refit_scores(
         # A cell that encodes the session predicts surrogate targets better than others.
         chance = tested.null_scores.mean(axis=0)[original_order].reshape(map_shape)
     pvalues = np.full(map_shape, np.nan)
-    if tested.adjusted_pvalues is not None:
-        pvalues = tested.adjusted_pvalues[original_order].reshape(map_shape)
+    if tested.pvalues is not None:
+        pvalues = tested.pvalues[original_order].reshape(map_shape)
 
     whole_trial = np.array([[0, X.shape[2]]])
-    intact_batch = replace(task.batch, windows=whole_trial, channels=None, reduce=None)
-    intact_task = replace(task, batch=intact_batch)
-    intact = intact_task.compute_scores(n_jobs=sweep.n_jobs, verbose=sweep.verbose)
+    intact_task = task.replace_batch(windows=whole_trial, channels=None, reduce=None)
+    workload = intact_task.workload
+    input_format = replace(workload.spec.input_format, columns=columns)
+    workload = replace(workload, spec=replace(workload.spec, input_format=input_format))
     return SweepScores(
-        scoring=task.scoring,
+        scoring=task.options.scoring,
         temperatures=np.ones(len(cell_scores)),
-        intact_scores=intact.scores[0, :, 0],
+        intact_scores=intact_task.compute_scores().scores[0, :, 0],
         occluded_scores=cell_scores,
         importances=cell_scores - chance,
         pvalues=pvalues,
         test=tested.test,
         null=tested.null,
-        estimator=sweep.fit_all_trials(X, y),
+        detrended=task.is_detrended,
+        estimator=workload.fit_all_trials(),
     )

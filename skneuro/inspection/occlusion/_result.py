@@ -42,6 +42,8 @@ class OcclusionMap(BaseResult):
         The mode of the occluder.
     test, null : str or None
         The names of the test and of its null model; None without a test.
+    detrended : bool
+        Whether slow drift was removed.
     """
 
     region_names: list[Any] = field(repr=False)
@@ -56,6 +58,7 @@ class OcclusionMap(BaseResult):
     mode: str
     test: str | None
     null: str | None
+    detrended: bool = False
 
     @property
     def score(self) -> float:

@@ -2,14 +2,17 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
 from ..._core.meta import InputFormat
-from ..._core.sklearn_private import index_params
-from ..._core.typing import Array, Estimator, Fold
-from ..._inference.design import Design
+from ..._core.routing import select_prediction_metadata
+from ..._core.seeds import make_rng
+from ..._core.typing import Array, Estimator
+from ..._evaluation.batch import FitBatch
+from ..._evaluation.loop import ModelIndex
+from ..._evaluation.pooling import AdditiveScorer, PooledScorer
 from ._baselines import (
     compute_session_means,
     expand_session_means,
@@ -25,110 +28,160 @@ from ._trial_scores import TEMPERED_LOG_LOSS, TrialScorer, compute_temperature
 
 
 class Measurements(NamedTuple):
-    """Scores of one split, with any leading axes for cells.
+    """The results of one split, with leading axes for cells.
 
-    ``block_sums``, (..., 2, n_blocks), holds the fit terms and the covariance terms of
-    `TrialScorer`, summed over each block of the split. Without a test, n_blocks is 0.
+    ``summaries`` are those of `PooledScorer`, with a first axis for the repeats of the
+    baseline. ``block_sums``, (..., 2, n_blocks), holds the fit terms and the covariance
+    terms of `TrialScorer`, summed over each block of the split and averaged over
+    repeats. Without a test, n_blocks is 0.
     """
 
-    scores: Array
+    summaries: Array
     block_sums: Array
 
 
 @dataclass(frozen=True)
-class SplitScorer:
-    """Turns the predictions of one split's model into `Measurements`.
+class Occlusion:
+    """What replaces hidden data, as `RegionTimeOccluder` documents it."""
+
+    baseline: str
+    n_repeats: int
+    keeps_cell: bool
+    seed: int
+
+
+@dataclass(frozen=True)
+class FittedSplit:
+    """A split's model and its held-out trials, which must not be modified.
 
     ``block_indicator``, (n_test, n_blocks), is 1 where a trial belongs to a block.
     """
 
+    occlusion: Occlusion
     predictor: CopyingPredictor
     trial_scorer: TrialScorer
     block_indicator: Array
+    X: Array
+    sessions: Array
+    session_means: Array | None
 
     @property
     def is_tested(self) -> bool:
         """Whether the statistics of the significance test are measured."""
         return self.block_indicator.size > 0
 
+    def measure_reference(self, intact: Measurements) -> Measurements:
+        """Return what cells are compared with: intact trials, or all of them hidden."""
+        if not self.occlusion.keeps_cell:
+            return intact
+        predict_trials = self.predictor.predict_trials
+        summaries, block_sums = zip(
+            *(self.measure_predictions(predict_trials(p)) for p in self._iter_patches())
+        )
+        return Measurements(np.concatenate(summaries), np.mean(block_sums, axis=0))
+
+    def measure_cells(self, regions: Sequence[Array], windows: Array) -> Measurements:
+        """Hide, or keep, each region in each window."""
+        shape = (len(regions), len(windows))
+        block_sums = np.zeros((*shape, 2, self.block_indicator.shape[1]))
+        repeats = []
+        for patch in self._iter_patches():
+            # To keep one cell is to patch the baseline with the data.
+            sources = (patch, self.X) if self.occlusion.keeps_cell else (self.X, patch)
+            summaries = None
+            for predictions in self.predictor.iter_cell_predictions(
+                *sources, regions, windows, self.is_tested
+            ):
+                measurements = self.measure_predictions(predictions)
+                if summaries is None:
+                    summaries = np.empty((*shape, 1, *self._get_summary_shape()))
+                summaries[predictions.cells] = measurements.summaries
+                block_sums[predictions.cells] += measurements.block_sums
+            repeats.append(summaries)
+        return Measurements(np.array(repeats), block_sums / len(repeats))
+
     def measure_predictions(self, predictions: CellPredictions) -> Measurements:
-        """Score a block of cells."""
-        _, outputs, scores = predictions
+        """Summarize a block of cells, with an axis of one target set."""
+        _, outputs, summaries = predictions
         predictor = self.predictor
-        is_tempered = predictor.scoring == TEMPERED_LOG_LOSS
-        if outputs is not None and (is_tempered or self.is_tested):
+        scorer, split = predictor.scorer, predictor.split
+        if outputs is not None and (predictor.is_tempered or self.is_tested):
             fit_terms = self.trial_scorer.compute_fit_terms(outputs)
-        if is_tempered:
-            scores = fit_terms.mean(axis=-1)
-        elif scores is None:
+        if summaries is not None:
+            summaries = summaries[:, np.newaxis]
+        elif isinstance(scorer, AdditiveScorer) and predictor.is_tempered:
+            summaries = scorer.sum_terms(fit_terms[..., np.newaxis, :], split)
+        else:
             assert outputs is not None
-            scores = predictor.target_type.score_outputs(
-                predictor.scoring, predictor.targets, outputs
+            summaries = scorer.summarize_outputs(outputs[..., np.newaxis, :, :], split)
+        if outputs is None or not self.is_tested:
+            return Measurements(summaries, np.empty((2, 0)))
+        terms = (fit_terms, self.trial_scorer.compute_covariance_terms(outputs))
+        block_sums = np.stack([values @ self.block_indicator for values in terms], -2)
+        return Measurements(summaries, block_sums)
+
+    def _get_summary_shape(self) -> tuple[int, ...]:
+        scorer = self.predictor.scorer
+        shape = (len(self.X), scorer.target_type.n_outputs)
+        return () if scorer.has_scalar_summaries else shape
+
+    def _iter_patches(self) -> Iterator[Array]:
+        """Yield the replacement of ``X``, once for each repeat."""
+        occlusion = self.occlusion
+        if occlusion.baseline == "permutation":
+            rng = make_rng(occlusion.seed, "baseline", self.predictor.split)
+            yield from iter_permuted_trials(
+                self.X, self.sessions, occlusion.n_repeats, rng
             )
-        block_sums = np.empty((*scores.shape, 2, self.block_indicator.shape[1]))
-        if outputs is not None and self.is_tested:
-            covariance_terms = self.trial_scorer.compute_covariance_terms(outputs)
-            block_sums[..., 0, :] = fit_terms @ self.block_indicator
-            block_sums[..., 1, :] = covariance_terms @ self.block_indicator
-        return Measurements(scores, block_sums)
+        elif self.session_means is not None:
+            yield expand_session_means(self.session_means, self.sessions)
+        else:
+            yield np.broadcast_to(self.X.dtype.type(0), self.X.shape)
 
 
-@dataclass(frozen=True)
-class FittedSplit:
-    """A split's model, and its results on the held-out trials with no cell selected.
+class PreparedSplit(NamedTuple):
+    """A fitted split, with its outputs and measurements while no cell is selected."""
 
-    ``reference`` is what cells are compared with: the intact trials for mode="remove",
-    and trials with everything hidden for mode="keep". ``outputs`` are those of the
-    intact trials, (n_test, n_outputs).
-    """
-
-    index: int
-    scorer: SplitScorer
-    session_means: Array | None
-    intact_score: float
-    reference: Measurements
+    split: FittedSplit
     outputs: Array
+    intact: Measurements
+    reference: Measurements
 
 
 @dataclass(frozen=True)
 class OcclusionContext:
-    """The data and the settings that all splits share.
+    """The settings that all splits share.
 
-    ``blocks`` gives each trial's block in the significance test; None skips the test.
-    ``centered_targets`` and ``column_weights`` are as in `TrialScorer`, for all trials.
+    ``tempered_scorer`` is preferred to ``scorer`` if it is given and the model has
+    logits; ``scorer`` is None if only it will do. ``blocks`` gives each trial's block
+    in the significance test; None skips the test. ``centered_targets`` and
+    ``column_weights`` are as in `TrialScorer`, for all trials.
     """
 
-    X: Array
-    design: Design
-    folds: list[Fold]
-    baseline_seeds: list[int]
+    occlusion: Occlusion
     input_format: InputFormat
-    scoring: Any
-    score_params: dict[str, Any]
-    baseline: str
-    n_repeats: int
-    keeps_cell: bool
+    scorer: PooledScorer | None
+    tempered_scorer: PooledScorer | None
+    sessions: Array
     blocks: Array | None
     centered_targets: Array
     column_weights: Array
 
-    def prepare_split(self, model: Estimator, index: int) -> FittedSplit:
-        """Score the fitted ``model`` of split ``index`` on its held-out trials."""
-        test = self.folds[index][1]
-        X_test = self._take_test_trials(index)
-        target_type = self.design.target_type
-        predictor = self._make_predictor(model, test)
-        intact = predictor.predict_trials(X_test)
-        assert intact.outputs is not None
-        outputs = intact.outputs[0]
-        if outputs.shape[1] != target_type.n_outputs:
-            raise ValueError(
-                f"The estimator gives {outputs.shape[1]} outputs per trial, but y has "
-                f"{target_type.n_outputs} classes or columns."
-            )
+    def prepare_split(
+        self, model: Estimator, batch: FitBatch, index: ModelIndex
+    ) -> PreparedSplit:
+        """Score a fitted ``model`` on the held-out trials of its split's ``batch``."""
+        (train,), (test,) = batch.train_indices, batch.test_indices
+        is_consecutive = (np.diff(test) == 1).all()
+        X_test = batch.X[test[0] : test[-1] + 1] if is_consecutive else batch.X[test]
+        predictor = self._make_predictor(model, batch, index.split)
+        predictions = predictor.predict_trials(X_test)
+        assert predictions.outputs is not None
+        outputs = predictions.outputs[0]
+        target_type = predictor.target_type
         trial_scorer = TrialScorer(
             target_type,
-            predictor.targets,
+            predictor.scorer.target_sets[0, test],
             self.centered_targets[test],
             self.column_weights,
             compute_temperature(outputs) if target_type.is_categorical else 1.0,
@@ -137,89 +190,34 @@ class OcclusionContext:
         if self.blocks is not None:
             test_blocks = self.blocks[test]
             block_indicator = np.equal.outer(test_blocks, np.unique(test_blocks))
-        scorer = SplitScorer(predictor, trial_scorer, block_indicator.astype(float))
-
         session_means = None
-        if self.baseline == "mean":
-            sessions = self.design.session_codes
-            session_means = compute_session_means(self.X, self.folds[index], sessions)
-        reference = scorer.measure_predictions(intact)
-        intact_score = float(reference.scores[0])
-        if self.keeps_cell:
-            repeats = [
-                scorer.measure_predictions(predictor.predict_trials(patch))
-                for patch in self._iter_patches(index, X_test, session_means)
-            ]
-            reference = Measurements(*(np.mean(part, axis=0) for part in zip(*repeats)))
-        return FittedSplit(
-            index, scorer, session_means, intact_score, reference, outputs
+        if self.occlusion.baseline == "mean":
+            session_means = compute_session_means(batch.X, (train, test), self.sessions)
+        split = FittedSplit(
+            self.occlusion,
+            predictor,
+            trial_scorer,
+            block_indicator.astype(float),
+            X_test,
+            self.sessions[test],
+            session_means,
         )
+        intact = split.measure_predictions(predictions)
+        return PreparedSplit(split, outputs, intact, split.measure_reference(intact))
 
-    def measure_cells(
-        self, split: FittedSplit, regions: Sequence[Array], windows: Array
-    ) -> Measurements:
-        """Return each cell's score, and its importance in terms of the block sums."""
-        X_test = self._take_test_trials(split.index)
-        scorer = split.scorer
-        reference_sums = split.reference.block_sums[0]
-        scores = np.zeros((len(regions), len(windows)))
-        block_sums = np.zeros((*scores.shape, *reference_sums.shape), np.float32)
-        n_patches = 0
-        for patch in self._iter_patches(split.index, X_test, split.session_means):
-            n_patches += 1
-            # To keep one cell is to patch the baseline with the data.
-            sources = (patch, X_test) if self.keeps_cell else (X_test, patch)
-            for predictions in scorer.predictor.iter_cell_predictions(
-                *sources, regions, windows, scorer.is_tested
-            ):
-                measurements = scorer.measure_predictions(predictions)
-                scores[predictions.cells] += measurements.scores
-                block_sums[predictions.cells] += (
-                    measurements.block_sums - reference_sums
-                )
-        block_sums /= n_patches if self.keeps_cell else -n_patches
-        return Measurements(scores / n_patches, block_sums)
-
-    def _take_test_trials(self, index: int) -> Array:
-        """Return the held-out trials, which must not be modified."""
-        test = self.folds[index][1]
-        if (np.diff(test) == 1).all():
-            return self.X[test[0] : test[-1] + 1]
-        return self.X[test]
-
-    def _make_predictor(self, model: Estimator, test: Array) -> CopyingPredictor:
-        target_type = self.design.target_type
-        general = CopyingPredictor(
-            model,
-            self.input_format,
-            target_type,
-            self.design.targets[test],
-            self._resolve_scoring(model),
-            index_params(self.X, self.score_params, test),
-        )
-        return select_fastest_predictor(general, self.X.shape[1:])
-
-    def _resolve_scoring(self, model: Estimator) -> Any:
-        target_type = self.design.target_type
-        is_graded_classifier = target_type.is_categorical and has_logits(model)
-        if self.scoring is None and is_graded_classifier:
-            return TEMPERED_LOG_LOSS
-        if self.scoring == TEMPERED_LOG_LOSS and not is_graded_classifier:
+    def _make_predictor(
+        self, model: Estimator, batch: FitBatch, split: int
+    ) -> CopyingPredictor:
+        is_tempered = self.tempered_scorer is not None and has_logits(model)
+        scorer = self.tempered_scorer if is_tempered else self.scorer
+        if scorer is None:
             raise ValueError(
                 f"scoring={TEMPERED_LOG_LOSS!r} requires a classifier with "
                 f"decision_function or predict_proba; got {type(model).__name__}."
             )
-        return target_type.resolve_scoring(self.scoring or "balanced_accuracy")
-
-    def _iter_patches(
-        self, index: int, X_test: Array, session_means: Array | None
-    ) -> Iterator[Array]:
-        """Yield the replacement of ``X_test``, once for each repeat."""
-        sessions = self.design.session_codes[self.folds[index][1]]
-        if self.baseline == "permutation":
-            seed = self.baseline_seeds[index]
-            yield from iter_permuted_trials(X_test, sessions, self.n_repeats, seed)
-        elif session_means is not None:
-            yield expand_session_means(session_means, sessions)
-        else:
-            yield np.broadcast_to(X_test.dtype.type(0), X_test.shape)
+        metadata = batch.take_metadata(batch.test_indices[0])
+        metadata = select_prediction_metadata(model, **metadata)
+        general = CopyingPredictor(
+            model, self.input_format, scorer, split, metadata, is_tempered
+        )
+        return select_fastest_predictor(general, batch.X.shape[1:])

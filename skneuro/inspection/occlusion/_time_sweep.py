@@ -1,28 +1,25 @@
 """Occlusion over time alone, for choosing a window."""
 
 from dataclasses import dataclass
-from numbers import Integral
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from ..._core.containers import get_axis_labels
-from ..._core.meta import InputFormat, should_flatten
-from ..._core.routing import select_consumed_metadata
 from ..._core.scoring import get_scoring_name
-from ..._core.seeds import resolve_seed
-from ..._core.sklearn_private import Interval, validate_params
+from ..._core.sklearn_private import validate_params
 from ..._core.typing import Array, Data, Estimator, Seed
 from ..._core.validation import check_times
 from ..._core.windows import make_windows
-from ..._evaluation.loop import ModelSpec
+from ..._evaluation.options import POSITIVE_INTEGER, AnalysisOptions
 from ..._plotting.axes import draw_legend, get_axes
 from ..._plotting.bands import draw_band
 from ..._plotting.labels import format_score_label
 from ..._results.base import BaseResult, describe_parameters
 from .._inputs import check_trials
 from .._time_axis import draw_event_line, set_time_label
-from ._sweep import SWEEP_CONSTRAINTS, Sweep
+from ._splits import Occlusion
+from ._sweep import SWEEP_CONSTRAINTS, compute_sweep_scores, make_sweep_task
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -54,6 +51,8 @@ class TimeSweep(BaseResult):
         The name of the score.
     in_seconds : bool
         Whether ``times`` are seconds, or else count samples.
+    detrended : bool
+        Whether slow drift was removed.
     """
 
     widths: Array
@@ -64,6 +63,7 @@ class TimeSweep(BaseResult):
     score: float
     scoring: str
     in_seconds: bool
+    detrended: bool = False
 
     def plot(
         self,
@@ -109,7 +109,7 @@ class TimeSweep(BaseResult):
         drop_label = format_score_label(self.scoring, "drop in ")
         ax.set_ylabel(drop_label if kind == "importance" else "Score sum, scaled")
         set_time_label(ax, self.in_seconds)
-        draw_legend(ax, title="Window (samples)")
+        draw_legend(ax, title="Window (samples)" + ", drift removed" * self.detrended)
         return ax
 
     def to_frame(self) -> "pd.DataFrame":
@@ -136,8 +136,7 @@ class TimeSweep(BaseResult):
 @validate_params(
     {
         **SWEEP_CONSTRAINTS,
-        "widths": [Interval(Integral, 1, None, closed="left"), "array-like"],
-        "params": [dict, None],
+        "widths": [POSITIVE_INTEGER, "array-like"],
     },
     prefer_skip_nested_validation=False,
 )
@@ -151,9 +150,11 @@ def time_sweep(
     times: Data = None,
     groups: Data = None,
     sessions: Data = None,
+    trial_times: Data = None,
     baseline: str = "mean",
     cv: Any = 5,
     scoring: Any = None,
+    null: Any = "auto",
     n_repeats: int = 5,
     flatten: bool | str = "auto",
     params: dict[str, Any] | None = None,
@@ -184,12 +185,16 @@ def time_sweep(
         Trials that a split keeps together.
     sessions : array-like of shape (n_trials,), default=None
         Recording session of each trial. The baseline comes from the same session.
+    trial_times : array-like of shape (n_trials,), default=None
+        When each trial was recorded, if the rows are not in that order.
     baseline : {"mean", "zero", "permutation"}, default="mean"
         What replaces hidden data, as in :class:`RegionTimeOccluder`.
     cv : int, splitter, iterable of splits or "prefit", default=5
         With "prefit" the estimator is already fitted, on other trials.
     scoring : str or callable, default=None
         By default that of :class:`RegionTimeOccluder`.
+    null : str, callable or array-like, default="auto"
+        As in :func:`decoding_curve`. It decides the folds and the removal of drift.
     n_repeats : int, default=5
         Permutations to average in each split, for ``baseline="permutation"``.
     flatten : bool or "auto", default="auto"
@@ -223,6 +228,7 @@ def time_sweep(
     >>> sweep.times[sweep.importances[0] > 0.1]
     array([10., 11., 12., 13., 14.])
     """
+    arguments = locals().copy()
     given_times = get_axis_labels(X)[0] if times is None else times
     trials = check_trials(X, estimator if isinstance(cv, str) else None)
     times = check_times(given_times, trials.shape)
@@ -235,25 +241,15 @@ def time_sweep(
         make_windows(len(times), width, step, keep_short=True)
         for width in widths.tolist()
     ]
-    fit_params = select_consumed_metadata(estimator, groups=groups, sessions=sessions)
-    input_format = InputFormat(should_flatten(estimator, flatten, trials.shape[1:]))
-    sweep = Sweep(
-        spec=ModelSpec(estimator, input_format, fit_params | (params or {})),
-        regions=[np.arange(trials.shape[1])],
-        windows=np.concatenate(windows_by_width),
-        baseline=baseline,
-        n_repeats=n_repeats,
-        mode="remove",
-        cv=cv,
-        scoring=scoring,
-        null=None,
-        test=None,
+    options = AnalysisOptions.from_arguments(arguments)
+    scores = compute_sweep_scores(
+        make_sweep_task(estimator, trials, y, options),
+        Occlusion(baseline, n_repeats, keeps_cell=False, seed=options.seed),
+        scoring,
+        [np.arange(trials.shape[1])],
+        np.concatenate(windows_by_width),
         fits_all_trials=False,
-        seed=resolve_seed(random_state),
-        n_jobs=n_jobs,
-        verbose=verbose,
     )
-    scores = sweep.compute_scores(trials, y, groups=groups, sessions=sessions)
 
     split_points = np.cumsum([len(windows) for windows in windows_by_width])
     scores_by_width = np.split(scores.occluded_scores[:, 0].mean(axis=0), split_points)
@@ -277,19 +273,9 @@ def time_sweep(
         score=float(scores.intact_scores.mean()),
         scoring=get_scoring_name(scores.scoring),
         in_seconds=given_times is not None,
-        parameters=describe_parameters(
-            estimator=estimator,
-            X=trials,
-            step=step,
-            groups=groups,
-            sessions=sessions,
-            baseline=baseline,
-            cv=cv,
-            scoring=scoring,
-            n_repeats=n_repeats,
-            flatten=flatten,
-        ),
-        seed=sweep.seed,
+        detrended=scores.detrended,
+        parameters=describe_parameters(**arguments),
+        seed=options.seed,
     )
 
 

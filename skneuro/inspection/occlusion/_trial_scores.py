@@ -7,14 +7,13 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from ..._core.metrics import compute_log_likelihoods
 from ..._core.targets import TargetType
 from ..._core.typing import Array
 
 TEMPERED_LOG_LOSS = "neg_tempered_log_loss"
 # The log odds of 95% confidence, beyond which the log loss is nearly flat.
 _MAX_LOG_ODDS = 3.0
-# scikit-learn's log loss clips probabilities at the machine epsilon.
-_MIN_LOG_LIKELIHOOD = np.log(np.finfo(float).eps)
 
 
 def compute_temperature(logits: Array) -> float:
@@ -26,17 +25,6 @@ def compute_temperature(logits: Array) -> float:
     # Twice the variance over classes is the mean square of the pairwise log odds.
     rms_log_odds = np.sqrt(2 * logits.var(axis=1, ddof=1).mean())
     return max(1.0, float(rms_log_odds) / _MAX_LOG_ODDS)
-
-
-def compute_log_likelihoods(logits: Array, codes: Array, temperature: float) -> Array:
-    """Return log softmax(logits / temperature) of each trial's class."""
-    # Reductions over a short last axis are slow, so the classes become the first axis.
-    scaled = np.divide(np.moveaxis(logits, -1, 0), temperature, dtype=float, order="C")
-    scaled -= scaled.max(axis=0)
-    is_true_class = np.eye(len(scaled))[:, codes]
-    log_likelihoods = np.einsum("k...i,ki->...i", scaled, is_true_class)
-    log_likelihoods -= np.log(np.exp(scaled, out=scaled).sum(axis=0))
-    return np.maximum(log_likelihoods, _MIN_LOG_LIKELIHOOD, out=log_likelihoods)
 
 
 def compute_column_weights(target_type: TargetType, targets: Array) -> Array:
@@ -61,7 +49,7 @@ class TrialScorer:
     targets : ndarray of shape (n_trials,) or (n_trials, n_outputs)
         The encoded targets.
     centered_targets : ndarray of shape (n_trials, n_columns)
-        The expanded targets minus the mean of their session.
+        The expanded targets minus the mean, or the trend, of their session.
     column_weights : ndarray of shape (n_columns,)
         The result of `compute_column_weights`.
     temperature : float
@@ -77,7 +65,7 @@ class TrialScorer:
     def compute_fit_terms(self, outputs: Array) -> Array:
         """Return each trial's tempered log likelihood, or negative squared error."""
         if self.target_type.is_categorical:
-            return compute_log_likelihoods(outputs, self.targets, self.temperature)
+            return compute_log_likelihoods(self.targets, outputs, self.temperature)
         expand_targets = self.target_type.expand_targets
         errors = expand_targets(outputs) - expand_targets(self.targets)
         return np.einsum("...k,...k,k->...", errors, errors, -self.column_weights)

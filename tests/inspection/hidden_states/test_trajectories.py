@@ -8,6 +8,7 @@ from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.covariance import oas
 from sklearn.decomposition import PCA
 from sklearn.metrics import log_loss, r2_score
+from sklearn.model_selection import KFold
 from sklearn.pipeline import make_pipeline
 
 import skneuro
@@ -181,7 +182,7 @@ def test_training_trials_are_never_shown():
     assert result.scores[-1] < 0.65
 
     with pytest.warns(UserWarning, match="left out"):
-        result = hidden_trajectories(rnn.fit(X[:60], y[:60]), X, y)
+        result = hidden_trajectories(rnn.fit(X[:60], y[:60]), X, y, cv=KFold(2))
     assert_array_equal(result.shown, np.arange(60, 100))
 
 

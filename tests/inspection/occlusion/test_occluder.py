@@ -19,6 +19,7 @@ from sklearn.metrics import log_loss
 from sklearn.model_selection import (
     GridSearchCV,
     GroupKFold,
+    KFold,
     LeaveOneOut,
     cross_val_score,
 )
@@ -29,7 +30,14 @@ from sklearn.preprocessing import StandardScaler
 from sklearn.svm import SVC
 from sklearn.tree import ExtraTreeClassifier
 
-from skneuro import ChannelScaler, LinearDecoder, LinearRegressor, RegionTimeOccluder
+from skneuro import (
+    ChannelScaler,
+    LinearDecoder,
+    LinearRegressor,
+    RegionTimeOccluder,
+    decoding_curve,
+)
+from tests.common.pooled import compute_pooled_score
 
 
 @pytest.fixture
@@ -55,7 +63,8 @@ def test_attributes(data):
     assert_allclose(occluder.window_times_, [-0.2, 0.2, 0.4])
     assert find_best_cell(occluder) == (1, 1)
     assert occluder.importances_.min() < 0
-    scores = cross_val_score(LinearDecoder(), *data, scoring="neg_log_loss")
+    folds = decoding_curve(LinearDecoder(), *data, cv=5, test=None).folds
+    scores = cross_val_score(LinearDecoder(), *data, cv=folds, scoring="neg_log_loss")
     assert_allclose(occluder.split_scores_, scores)
     assert occluder.split_importances_.shape == (5, 3, 3)
     assert occluder.relative_importances_[1, 1] > 1
@@ -186,11 +195,15 @@ def test_temperature_exceeds_one_only_for_a_confident_model(data):
 def test_regression(data, n_outputs):
     X = data[0]
     y = X[:, [2, 0][:n_outputs], :4].sum(axis=2).squeeze()
-    occluder = RegionTimeOccluder(LinearRegressor(), 4).fit(X, y)
+    occluder = RegionTimeOccluder(
+        LinearRegressor(), 4, cv=KFold(), null="permutation"
+    ).fit(X, y)
     # Without its cell, an output is predicted by its mean instead of exactly.
     expected = np.zeros((4, 3))
     for channel, target in zip([2, 0], y.reshape(80, -1).T):
-        r2_of_mean = cross_val_score(DummyRegressor(), X, target).mean()
+        r2_of_mean = compute_pooled_score(
+            DummyRegressor(), X, target, list(KFold().split(X)), "r2"
+        )
         expected[channel, 0] = (1 - r2_of_mean) / n_outputs
     assert_allclose(occluder.importances_, expected, atol=1e-3)
     assert occluder.predict(X).shape == y.shape
@@ -300,7 +313,10 @@ def test_peak_memory_is_independent_of_cell_count(estimator):
         ({"window": 11}, "longer than the trials"),
         ({"window": 0.5}, "'window' parameter"),
         ({"cv": 41}, "fewer than the 41 folds"),
-        ({"cv": LeaveOneOut(), "scoring": "roc_auc"}, "undefined on the 1 held-out"),
+        (
+            {"cv": [(range(70), [70])], "scoring": "roc_auc", "test": None},
+            "is undefined",
+        ),
         ({"cv": LeaveOneOut(), "baseline": "permutation"}, "two held-out trials"),
     ],
 )
@@ -333,7 +349,7 @@ def test_fitted_scoring_is_a_valid_scoring(data, estimator):
 
 def test_prefit_matches_channels_by_name(data):
     frame = pd.DataFrame(data[0][:, :, 5], columns=list("abcd"))
-    frozen = FrozenEstimator(LinearDecoder().fit(frame, data[1]))
+    frozen = FrozenEstimator(LinearDecoder().fit(frame + 0.1, data[1]))
     expected = RegionTimeOccluder(frozen, cv="prefit").fit(frame, data[1])
     actual = clone(expected).fit(frame[list("cadb")], data[1])
     assert actual.region_names_.tolist() == list("cadb")

@@ -6,7 +6,7 @@ from numpy.testing import assert_allclose
 from sklearn.linear_model import LogisticRegression
 from sklearn.model_selection import cross_val_score
 
-from skneuro import LinearDecoder, OcclusionDisplay, RegionTimeOccluder
+from skneuro import LinearDecoder, OcclusionDisplay, RegionTimeOccluder, decoding_curve
 
 X = np.random.default_rng(0).normal(size=(60, 4, 7))
 Y = np.random.default_rng(1).permutation(60) % 2
@@ -23,7 +23,10 @@ def test_scores_equal_cross_val_score(estimator, reduce):
     def compute_scores(trials):
         if isinstance(estimator, LogisticRegression):
             trials = trials.reshape(60, -1)
-        return cross_val_score(estimator, trials, Y, cv=3, scoring="balanced_accuracy")
+        folds = decoding_curve(estimator, X, Y, cv=3, test=None).folds
+        return cross_val_score(
+            estimator, trials, Y, cv=folds, scoring="balanced_accuracy"
+        )
 
     for row, channels in enumerate(REGIONS.values()):
         for column, (start, stop) in enumerate(occluder.windows_):
@@ -61,7 +64,6 @@ def test_cell_that_encodes_a_confound_is_not_significant():
     ("options", "message"),
     [
         ({"reduce": "sum"}, "reduce='sum' requires mode='refit'"),
-        ({"null": np.tile(Y, (30, 1))}, "as null requires mode='refit'"),
         ({"mode": "refit", "cv": "prefit"}, "cannot be 'prefit'"),
         ({"mode": "refit", "scoring": "neg_tempered_log_loss"}, "neg_log_loss"),
     ],

@@ -17,7 +17,12 @@ from benchmarks.calibration.harness import (
     compute_max_rate,
     run_seeds,
 )
-from skneuro import CircularRegressor, LinearDecoder, RegionTimeOccluder
+from skneuro import (
+    CircularRegressor,
+    LinearDecoder,
+    NoValidTestError,
+    RegionTimeOccluder,
+)
 
 pytestmark = pytest.mark.filterwarnings("ignore:The intact model is at chance")
 MODES = ["remove", "keep", "refit"]
@@ -86,11 +91,10 @@ def test_refit_finds_all_redundant_regions():
         {"mode": "keep"},
         {"mode": "refit"},
         {"baseline": "permutation"},
-        {"cv": LeaveOneGroupOut()},
+        {"cv": LeaveOneGroupOut(), "test": None},
     ],
     ids=str,
 )
-@pytest.mark.filterwarnings("ignore:pvalues_ is NaN")
 def test_session_offset_has_no_importance(options):
     rng = np.random.default_rng(0)
     sessions = np.repeat(np.arange(4), 60)
@@ -120,27 +124,24 @@ def test_trial_times_restore_the_recording_order(mode):
 def test_two_blocks_with_drift_have_no_test():
     X = simulate_recording("independent", "random walk", 0).X
     y = np.arange(200) // 100
-    with pytest.warns(UserWarning, match="pvalues_ is NaN.*2 runs"):
-        occluder = fit_occluder(X, y)
-    assert np.isnan(occluder.pvalues_).all()
-    assert not occluder.significant_.any()
-    assert np.isfinite(occluder.importances_).all()
-    with pytest.raises(ValueError, match="2 runs"):
-        fit_occluder(X, y, mode="refit")
-    assert np.isnan(fit_occluder(X, y, mode="refit", test=None).pvalues_).all()
+    for mode in ("remove", "refit"):
+        with pytest.raises(NoValidTestError, match="one run per class"):
+            fit_occluder(X, y, mode=mode)
+        occluder = fit_occluder(X, y, mode=mode, test=None)
+        assert np.isnan(occluder.pvalues_).all()
+        assert np.isfinite(occluder.importances_).all()
     assert np.isfinite(fit_occluder(X, y, null="permutation").pvalues_).all()
 
 
 def test_shuffled_folds_under_drift_have_no_test():
     data = simulate_recording("blocks", "random walk", 0)
-    with pytest.warns(UserWarning, match="interleave"):
-        occluder = fit_occluder(data.X, data.y, cv=KFold(shuffle=True, random_state=0))
-    assert np.isnan(occluder.pvalues_).all()
+    with pytest.raises(NoValidTestError, match="interleave"):
+        fit_occluder(data.X, data.y, cv=KFold(shuffle=True, random_state=0))
 
 
 def test_too_few_groups_have_no_test():
     X, y = make_trials()
-    with pytest.warns(UserWarning, match="4 independent blocks"):
+    with pytest.raises(NoValidTestError, match="4 independent blocks"):
         fit_occluder(X, y, metadata={"groups": np.arange(200) % 4}, cv=2)
 
 

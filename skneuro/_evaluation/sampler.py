@@ -7,16 +7,23 @@ recording. Resamples draw again within the pools, so no source trial changes its
 
 from dataclasses import dataclass, replace
 from functools import cached_property
+from numbers import Integral
+from typing import Any
 
 import numpy as np
 
-from .._core.folds import InsufficientDataError, convert_fold_ids
+from .._core.codes import rank_within
+from .._core.folds import InsufficientDataError, check_n_splits, convert_fold_ids
 from .._core.memory import check_memory_limit
 from .._core.typing import Array, Fold
 from .._inference.design import Design
-from .._inference.nulls.base import NoValidTestError, NullModel
-from ._sources import Sources
+from .sources import Sources
+from .splitting import FOLD_SEED, assign_splitter_folds
 
+# Pools give two pseudo-trials each if there are at least this many pseudo-trials. Pairs
+# remove most of the variance that is due to the matching of trials, and larger pools
+# would leave the null model few permutations.
+_MIN_TRIALS_FOR_PAIRS = 40
 # Error messages name at most this many recordings.
 _MAX_NAMED_RECORDINGS = 10
 
@@ -39,6 +46,8 @@ class PseudoTrialSampler:
         The number of pools per class and recording.
     order : ndarray of shape (n_source_trials,)
         The order in which source trials fill the pools.
+    splitter : splitter, list of splits or None
+        A user's ``cv``. If given, it divides each recording into pools instead.
     """
 
     arrays: list[Array]
@@ -47,6 +56,7 @@ class PseudoTrialSampler:
     n_splits: int
     n_pools: int
     order: Array
+    splitter: Any = None
 
     @property
     def n_classes(self) -> int:
@@ -66,25 +76,31 @@ class PseudoTrialSampler:
     @property
     def folds(self) -> list[Fold]:
         """The training and test pseudo-trials of each split."""
-        return convert_fold_ids(self.pseudo_pools % self.n_pools % self.n_splits)
+        return convert_fold_ids(self.get_fold_ids(self.pseudo_pools))
 
     def assign_pools(self, targets: Array) -> Array:
         """Return each source trial's pool, numbered over recordings and classes."""
         design = self.design
+        classes = design.session_codes * self.n_classes + targets
+        if self.splitter is not None:
+            relabeled = replace(design, targets=targets, sessions=None)
+            pools = assign_splitter_folds(
+                self.splitter, relabeled, design.session_codes
+            )
+            return classes * self.n_pools + pools
         starts = design.group_starts
         units = self.order[starts[self.order] == self.order]
         # A group stays in one pool. Groups that mix classes form their own stratum.
         is_mixed = np.bincount(starts, targets != targets[starts], len(starts)) > 0
         unit_classes = np.where(is_mixed, self.n_classes, targets)[units]
         strata = design.session_codes[units] * (self.n_classes + 1) + unit_classes
-        ranks = _count_earlier_matches(strata)
+        ranks = rank_within(strata)
         # The first n_larger pools of a stratum hold size + 1 units, and the rest size.
         size, n_larger = np.divmod(np.bincount(strata)[strata], self.n_pools)
         pools = np.empty_like(targets)
         pools[units] = np.maximum(
             ranks // (size + 1), (ranks - n_larger) // np.maximum(size, 1)
         )
-        classes = design.session_codes * self.n_classes + targets
         return classes * self.n_pools + pools[starts]
 
     def count_pool_trials(self, pools: Array) -> Array:
@@ -92,56 +108,45 @@ class PseudoTrialSampler:
         n_pools = len(self.arrays) * self.n_classes * self.n_pools
         return np.bincount(pools, minlength=n_pools).reshape(len(self.arrays), -1)
 
-    def draw_population(self, pools: Array, seed: int) -> Array:
-        """Return pseudo-trials, of shape (n_pseudo_trials, n_neurons, n_times)."""
-        rng = np.random.default_rng(seed)
-        shuffled_rows = np.argsort(pools + rng.random(len(pools)))
+    def assign_valid_pools(self, targets: Array) -> Array | None:
+        """Return the pools of surrogate labels; None if a fold would lack a class."""
+        pools = self.assign_pools(targets)
+        return pools if self.count_pool_trials(pools).all() else None
+
+    def get_fold_ids(self, pools: Array) -> Array:
+        """Return the test fold of each of ``pools``."""
+        return pools % self.n_pools % self.n_splits
+
+    def draw_source_rows(self, pools: Array, rng: np.random.Generator) -> Array:
+        """Return the row of each recording in each pseudo-trial: (n_recordings, n)."""
+        shuffled_rows = np.argsort(pools + rng.random(len(pools))[self.design.ranks])
         sizes = self.count_pool_trials(pools)
         starts = sizes.cumsum().reshape(sizes.shape) - sizes
         # Unequal groups can leave a pool too few trials. They repeat within its fold.
-        ranks = _count_earlier_matches(self.pseudo_pools) % sizes[:, self.pseudo_pools]
-        rows = shuffled_rows[starts[:, self.pseudo_pools] + ranks]
-        first_rows = starts[:, :1]
-        parts = [X[trials] for X, trials in zip(self.arrays, rows - first_rows)]
-        return np.concatenate(parts, axis=1)
+        ranks = rank_within(self.pseudo_pools) % sizes[:, self.pseudo_pools]
+        return shuffled_rows[starts[:, self.pseudo_pools] + ranks] - starts[:, :1]
 
-    def draw_surrogate_pools(
-        self,
-        null_model: NullModel,
-        n_draws: int,
-        rng: np.random.Generator,
-        alpha: float | None = None,
-    ) -> list[Array]:
-        """Return the pools of at most ``n_draws`` surrogates of the source labels.
-
-        With ``alpha``, raise `NoValidTestError` if no p-value can reach it.
-        """
-        surrogates = null_model.draw_targets(self.design, n_draws, rng, alpha=alpha)
-        # Like the observed labels, a surrogate must put every class in every fold.
-        valid_pools = [
-            pools
-            for pools in map(self.assign_pools, surrogates)
-            if self.count_pool_trials(pools).all()
-        ]
-        if 1 / (len(valid_pools) + 1) > (alpha or 0.5):
-            raise NoValidTestError(
-                f"Only {len(valid_pools)} of {n_draws} surrogate labelings put every "
-                "class in every fold. Decrease cv, or use smaller groups."
-            )
-        return valid_pools
-
-    def refine_pools(
-        self, n_pools: int, rng: np.random.Generator
-    ) -> "PseudoTrialSampler":
-        """Return a sampler with ``n_pools`` pools that are filled in random order."""
-        return replace(self, n_pools=n_pools, order=rng.permutation(self.order))
+    def refine_pools(self) -> "PseudoTrialSampler":
+        """Return a sampler with pools of one or two trials, in random order."""
+        n_pools = self.n_trials_per_class
+        if len(self.pseudo_pools) >= _MIN_TRIALS_FOR_PAIRS:
+            n_pools = max(n_pools // 2, self.n_splits)
+        order = np.random.default_rng(FOLD_SEED).permutation(self.order)
+        return replace(self, n_pools=n_pools, order=order)
 
 
 def make_sampler(
-    sources: Sources, n_trials_per_class: int | None, n_splits: int
+    sources: Sources, n_trials_per_class: int | None, cv: Any
 ) -> PseudoTrialSampler:
     """Check the trial counts; return a sampler with folds that follow time order."""
     design = sources.concatenate_designs()
+    splitter = None if cv is None or isinstance(cv, Integral) else cv
+    if splitter is None:
+        n_splits = 5 if cv is None else int(cv)
+        check_n_splits(n_splits, None, None)
+    else:
+        first = sources.designs[0]
+        n_splits = assign_splitter_folds(cv, first, first.session_codes).max() + 1
     n_classes = design.target_type.n_outputs
     counts = np.array(
         [np.bincount(d.targets, minlength=n_classes) for d in sources.designs]
@@ -161,7 +166,13 @@ def make_sampler(
         n_classes * n_trials_per_class * trial_bytes, "A pseudo-population"
     )
     sampler = PseudoTrialSampler(
-        sources.arrays, design, n_trials_per_class, n_splits, n_splits, design.order
+        sources.arrays,
+        design,
+        n_trials_per_class,
+        n_splits,
+        n_splits,
+        design.order,
+        splitter,
     )
     pool_sizes = sampler.count_pool_trials(sampler.assign_pools(design.targets))
     if not (is_filled := pool_sizes.all(axis=1)).all():
@@ -190,12 +201,3 @@ def _check_class_counts(
         f"of {len(counts)} recordings lack: {'; '.join(details)}. Omit these "
         f"recordings, or decrease {name}."
     )
-
-
-def _count_earlier_matches(strata: Array) -> Array:
-    """Return how many earlier entries have the same code as each entry."""
-    order = np.argsort(strata, kind="stable")
-    sizes = np.bincount(strata)
-    ranks = np.empty_like(order)
-    ranks[order] = np.arange(len(order)) - np.repeat(sizes.cumsum() - sizes, sizes)
-    return ranks

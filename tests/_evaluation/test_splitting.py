@@ -2,8 +2,22 @@ import numpy as np
 import pytest
 from sklearn.model_selection import KFold, LeaveOneGroupOut
 
-from skneuro._core.folds import make_contiguous_folds, make_folds
-from skneuro._core.windows import make_windows
+from skneuro._core.folds import assign_folds, convert_fold_ids
+from skneuro._core.targets import ClassTarget, ContinuousTarget
+from skneuro._evaluation.splitting import exclude_neighbors, make_splits
+from skneuro._inference.design import make_design
+from skneuro._inference.nulls.permutation import PermutationNull
+
+
+def make_folds(cv, y, classifier, **metadata):
+    design = make_design(ClassTarget(np.unique(y)), y, **metadata)
+    if not classifier:
+        design = make_design(ContinuousTarget(1), np.c_[y], **metadata)
+    return make_splits(cv, design, PermutationNull()).folds
+
+
+def make_contiguous_folds(*args, **kwargs):
+    return convert_fold_ids(assign_folds(*args, **kwargs))
 
 
 @pytest.mark.parametrize("seed", range(5))
@@ -17,7 +31,9 @@ def test_groups_stay_whole_and_every_sample_is_tested_once(seed, classifier):
 
 
 def test_frames_split_into_blocks_with_a_gap():
-    train, test = make_folds(4, np.arange(20) % 2, classifier=True, gap=2)[1]
+    design = make_design(ContinuousTarget(1), np.c_[:20])
+    folds = make_contiguous_folds(4, design.order)
+    train, test = exclude_neighbors(design, folds, 2)[1]
     assert test.tolist() == [5, 6, 7, 8, 9]
     assert train.tolist() == [0, 1, 2, *range(12, 20)]
 
@@ -34,16 +50,6 @@ def test_frames_split_into_blocks_with_a_gap():
 def test_unusable_folds_are_refused(cv, groups, message):
     with pytest.raises(ValueError, match=message):
         make_folds(cv, np.arange(12) % 2, classifier=True, groups=groups)
-
-
-def test_windows():
-    assert make_windows(8, 3, None).tolist() == [[0, 3], [3, 6]]
-    assert make_windows(8, 3, None, keep_short=True).tolist() == [
-        [0, 3],
-        [3, 6],
-        [6, 8],
-    ]
-    assert make_windows(7, 3, 2, keep_short=True).tolist() == [[0, 3], [2, 5], [4, 7]]
 
 
 def test_sample_on_both_sides_is_rejected():
@@ -64,9 +70,7 @@ def test_folds_are_stratified_by_class_and_session(seed):
 def test_contiguous_folds_follow_recording_order_in_each_session():
     order = np.arange(16)[::-1]
     sessions = np.arange(16) // 8
-    folds = make_contiguous_folds(
-        2, order, groups=np.arange(16) // 2, sessions=sessions
-    )
+    folds = make_contiguous_folds(2, order, groups=np.arange(16) // 2, strata=sessions)
     assert folds[0][1].tolist() == [4, 5, 6, 7, 12, 13, 14, 15]
     folds = make_contiguous_folds(2, np.arange(8), n_blocks_per_fold=2)
     assert folds[0][1].tolist() == [0, 1, 4, 5]

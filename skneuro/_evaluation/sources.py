@@ -1,4 +1,4 @@
-"""Validation of separately recorded populations, and the null model of their labels."""
+"""Validation of separately recorded populations."""
 
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
@@ -10,16 +10,13 @@ import numpy as np
 from sklearn.base import is_regressor
 
 from .._core.containers import are_times_equal
+from .._core.epochs import get_trial_spans
 from .._core.labels import check_labels
 from .._core.targets import encode_targets
 from .._core.typing import Array, Data, Estimator
 from .._core.validation import as_trials, check_data, get_axis_labels
 from .._inference.confounds import Confounds
 from .._inference.design import Design, make_design
-from .._inference.nulls.base import NullModel
-from .._inference.nulls.custom import CustomNull
-from .._inference.nulls.pooled import select_pooled_null_model
-from .._inference.nulls.selection import NULL_MODELS
 
 
 @dataclass(frozen=True)
@@ -50,11 +47,11 @@ class Sources:
         sessions = np.repeat(np.arange(len(designs)), sizes)
         offsets = np.cumsum([0, *sizes])[sessions]
         groups = confounds = None
-        if any(design.groups is not None for design in designs):
+        if any(design.split_groups is not None for design in designs):
             groups = offsets + np.concatenate([d.group_starts for d in designs])
         if any(design.confounds is not None for design in designs):
             strata = np.concatenate([design.strata for design in designs])
-            confounds = Confounds(np.empty((len(strata), 0)), strata)
+            confounds = Confounds(strata)
         return Design(
             target_type=designs[0].target_type,
             targets=np.concatenate([design.targets for design in designs]),
@@ -62,18 +59,15 @@ class Sources:
             groups=groups,
             sessions=sessions,
             confounds=confounds,
+            has_trial_times=all(design.has_trial_times for design in designs),
         )
 
-    def resolve_null_model(self, null: Any) -> NullModel:
-        """Return the model for a ``null`` argument. None never refuses a design."""
-        if callable(null):
-            stops = np.cumsum([len(array) for array in self.arrays])
-            return CustomNull(source=partial(_apply_per_recording, null, stops[:-1]))
-        if null in NULL_MODELS:
-            return NULL_MODELS[null]()
-        return select_pooled_null_model(
-            self.designs, self.arrays, self.names, can_refuse=null is not None
-        )
+    def convert_null(self, null: Any) -> Any:
+        """Return a ``null`` argument as it applies to the concatenated design."""
+        if not callable(null):
+            return null
+        stops = np.cumsum([len(array) for array in self.arrays])
+        return partial(_apply_per_recording, null, stops[:-1])
 
 
 def _apply_per_recording(
@@ -127,7 +121,8 @@ def check_sources(
     for index, codes in enumerate(np.split(targets, boundaries)):
         with _prefix_errors(names[index]):
             arguments = {key: values[index] for key, values in metadata.items()}
-            designs.append(make_design(target_type, codes, **arguments))
+            spans = get_trial_spans(named[names[index]])
+            designs.append(make_design(target_type, codes, spans=spans, **arguments))
     return Sources(names, arrays, designs, times)
 
 
