@@ -25,7 +25,7 @@ from ..._core.typing import Array, Data
 from ..._core.validation import as_trials, check_input
 from ..._evaluation.batch import BatchPlan, FitBatch, FittedBlock
 from .._base import LogitsMixin, OutputsMixin
-from .._ridge_targets import ClassCoding, ContinuousCoding, TargetCoding
+from ..ridge._targets import ClassCoding, ContinuousCoding, TargetCoding
 from ._batch import count_window_bytes, fit_ridge_batch, plan_ridge_batch
 from ._features import SmoothedFeatures, SparseFeatures
 from ._stack import RidgeStack

@@ -9,8 +9,8 @@ import numpy as np
 from ..._core.parallel import iter_batch_slices
 from ..._core.typing import Array
 from ..._evaluation.batch import OPERATIONS_PER_VALUE, BatchPlan, FitBatch, FittedBlock
-from .._ridge_solver import PENALTY_GRID
-from .._ridge_targets import ClassCoding, ContinuousCoding, TargetCoding
+from ..ridge._solver import PENALTY_GRID
+from ..ridge._targets import ClassCoding, ContinuousCoding, TargetCoding
 from ._features import SmoothedFeatures
 from ._stack import RidgeStack
 

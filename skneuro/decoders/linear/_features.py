@@ -13,7 +13,7 @@ from scipy import fft, sparse
 from ..._core.moments import compute_safe_scale
 from ..._core.parallel import iter_batch_slices
 from ..._core.typing import Array
-from .._ridge_design import DenseDesignMatrix, DesignMatrix, SparseDesignMatrix
+from ..ridge._design import DenseDesignMatrix, DesignMatrix, SparseDesignMatrix
 
 # smoothing="auto" tries the widths 0, 2, 8, 32, ... Weighted sums of their fits cover
 # the widths between them, so a finer grid is slower and no more accurate.

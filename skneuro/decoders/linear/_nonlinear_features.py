@@ -4,7 +4,7 @@ import numpy as np
 from scipy import fft
 
 from ..._core.typing import Array
-from .._ridge_solver import invert_cholesky_factors
+from ..ridge._solver import invert_cholesky_factors
 from ._features import SmoothedFeatures
 
 # This fraction of a frequency's mean power is added before the logarithm, which would

@@ -3,9 +3,9 @@
 import numpy as np
 
 from ..._core.typing import Array
-from .._ridge_design import DesignMatrix
-from .._ridge_solver import Moments, multiply_rows, solve_ridge
-from .._ridge_targets import TargetCoding
+from ..ridge._design import DesignMatrix
+from ..ridge._solver import Moments, multiply_rows, solve_ridge
+from ..ridge._targets import TargetCoding
 
 # The stacking weights lie between 0 and about 1. A Gaussian prior with this standard
 # deviation, around equal weights, averages over fits that are equally good.

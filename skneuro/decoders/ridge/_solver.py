@@ -18,9 +18,9 @@ from typing import NamedTuple
 import numpy as np
 from scipy.linalg.lapack import dpotrf, dtrtri
 
-from .._core.parallel import limit_blas_threads
-from .._core.typing import Array
-from ._ridge_design import DesignMatrix
+from ..._core.parallel import limit_blas_threads
+from ..._core.typing import Array
+from ._design import DesignMatrix
 
 # The candidates of alpha="auto", in units of the mean eigenvalue of G: half decades,
 # from least squares to the limit in which weights are proportional to covariances.

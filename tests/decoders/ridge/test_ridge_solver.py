@@ -3,8 +3,8 @@ import pytest
 from numpy.testing import assert_allclose
 from sklearn.linear_model import Ridge
 
-from skneuro.decoders._ridge_design import DenseDesignMatrix
-from skneuro.decoders._ridge_solver import solve_ridge
+from skneuro.decoders.ridge._design import DenseDesignMatrix
+from skneuro.decoders.ridge._solver import solve_ridge
 
 
 @pytest.mark.parametrize("alpha", ["auto", 4.0])

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from .._core.typing import Array
+from ..._core.typing import Array
 
 
 class DesignMatrix(ABC):

@@ -6,8 +6,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from .._core.typing import Array
-from ._ridge_solver import Moments
+from ..._core.typing import Array
+from ._solver import Moments
 
 # Caps the distance between classes at 100 standard deviations, so logits stay finite.
 _MIN_NOISE_FRACTION = 1e-4

@@ -1,0 +1,1 @@
+"""Batched ridge regression: design matrices, solvers and the coding of targets."""
