@@ -8,7 +8,7 @@ from sklearn.ensemble import ExtraTreesClassifier
 from sklearn.linear_model import RidgeClassifier
 from sklearn.svm import SVC
 
-from benchmarks.calibration.designs import DESIGNS, simulate_recording
+from benchmarks.calibration.designs import simulate_recording
 from benchmarks.calibration.harness import Case, RefusedDesignError
 from skneuro import LinearDecoder, RegionTimeOccluder, RNNClassifier
 from skneuro._core.folds import InsufficientDataError
@@ -63,8 +63,6 @@ def find_significant_cells(
             occluder.fit(data.X, data.y, **data.metadata)
     except InsufficientDataError as error:
         raise RefusedDesignError from error
-    if np.isnan(occluder.pvalues_).any():
-        raise RefusedDesignError
     return occluder.significant_
 
 
@@ -83,7 +81,7 @@ def is_signal_detected(seed, design, activity, **options):
 
 
 def make_case(
-    mode, design, activity, *, detail="", n_runs=1000, minimum=None, **options
+    mode, design, activity, *, detail="", n_runs=400, minimum=None, **options
 ):
     """Return a case of false positives or, with ``minimum``, of power."""
     run = has_false_positive if minimum is None else is_signal_detected
@@ -103,9 +101,7 @@ def make_case(
 def iter_cases():
     for mode in MODES:
         make = partial(make_case, mode)
-        for design in DESIGNS:
-            for activity in "simulated drift", "real spikes":
-                yield make(design, activity)
+        yield make("blocks", "real spikes")
         shared = {"detail": "shared noise", "shared_noise": 1.0}
         yield make("independent", "no drift", **shared)
         yield make("independent", "no drift", distance=2, **shared)

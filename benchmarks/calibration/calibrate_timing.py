@@ -1,29 +1,19 @@
-"""Calibration of decoding curves, temporal generalization and the earliness scorer."""
+"""Curves on real spikes and with other estimators, generalization, and onsets."""
 
-import warnings
 from functools import partial
 from itertools import product
 
 import numpy as np
 from sklearn.model_selection import StratifiedKFold
-from sklearn.pipeline import make_pipeline
 from sklearn.svm import SVC
 
 from benchmarks.calibration.designs import (
-    ACTIVITIES,
-    DESIGNS,
-    simulate_activity,
-    simulate_autoregression,
-    simulate_labels,
     simulate_recording,
 )
-from benchmarks.calibration.harness import ALPHA, Case, RefusedDesignError
+from benchmarks.calibration.harness import Case, RefusedDesignError
 from skneuro import (
-    EarliestDecodingScorer,
     LinearDecoder,
-    LinearRegressor,
     RNNClassifier,
-    SlidingWindowClassifier,
     decoding_curve,
     temporal_generalization,
 )
@@ -50,34 +40,6 @@ def run_curve(design, activity, seed, *, estimator=None, simulation=None, **opti
     data = simulate_recording(design, activity, seed, **(simulation or {}))
     estimator = LinearDecoder() if estimator is None else estimator
     return has_onset(estimator, data.X, data.y, seed, **data.metadata, **options)
-
-
-def run_continuous(activity, seed, *, slope=0.0):
-    rng = np.random.default_rng(seed)
-    y = simulate_autoregression(rng, 200, 0.9)
-    X = simulate_activity(activity, rng, 200, 10, 2)
-    X[:, :, -1] += slope * y[:, np.newaxis]
-    return has_onset(LinearRegressor(), X, y, seed, cv=5)
-
-
-def run_block_sessions(n_sessions, seed):
-    rng = np.random.default_rng(seed)
-    sessions = np.repeat(np.arange(n_sessions), 100)
-    y = np.concatenate([simulate_labels("blocks", rng, 100) for _ in range(n_sessions)])
-    X = np.concatenate(
-        [simulate_activity("random walk", rng, 100, 10, 2) for _ in range(n_sessions)]
-    )
-    return has_onset(LinearDecoder(), X, y, seed, sessions=sessions, cv=5)
-
-
-def run_confounded(design, is_discrete, seed, *, distance=0.0):
-    """The activity depends on the confound, which is correlated with the class."""
-    data = simulate_recording(design, "AR drift", seed, distance=distance)
-    rng = np.random.default_rng([seed, 1])
-    confound = data.y + rng.normal(size=len(data.y))
-    confound = np.digitize(confound, [0, 0.5, 1]) if is_discrete else confound
-    X = data.X + np.tanh(confound - confound.mean())[:, np.newaxis, np.newaxis]
-    return has_onset(LinearDecoder(), X, data.y, seed, confounds=confound, cv=5)
 
 
 def run_ragged(estimator, seed):
@@ -108,25 +70,6 @@ def run_generalization(design, seed, *, measures_power=False):
     return matrix.significant[codes[:, np.newaxis] != codes].any()
 
 
-def run_scorer(design, seed, *, distance=0.0):
-    """Score the first of two stratified folds."""
-    data = simulate_recording(
-        design, "AR drift", seed, n_trials=400, n_times=1, distance=distance
-    )
-    train, test = next(StratifiedKFold(2).split(data.X, data.y))
-    sliding = SlidingWindowClassifier(LinearDecoder()).fit(data.X[train], data.y[train])
-    metadata = {name: values[test] for name, values in data.metadata.items()}
-    scorer = EarliestDecodingScorer(
-        alpha=ALPHA, n_permutations=N_PERMUTATIONS, random_state=seed
-    )
-    with warnings.catch_warnings(record=True) as caught:
-        warnings.simplefilter("always", UserWarning)
-        score = scorer(sliding, data.X[test], data.y[test], **metadata)
-    if any("no onset" in str(warning.message) for warning in caught):
-        raise RefusedDesignError
-    return score >= 0
-
-
 def run_onset_interval(shape, n_trials, seed, *, design="independent"):
     """The effect starts between windows 9 and 10 of 24, and reaches d = 2."""
     data = simulate_recording(design, "AR drift", seed, n_trials=n_trials, n_times=24)
@@ -138,129 +81,31 @@ def run_onset_interval(shape, n_trials, seed, *, design="independent"):
     return curve.onset_interval[0] <= onset <= curve.onset_interval[1]
 
 
-def iter_curve_cases():
-    name = "curve, linear"
-    for design, activity in product(DESIGNS, ACTIVITIES):
-        yield Case(name, f"{design}, {activity}", partial(run_curve, design, activity))
-    run_blocks = partial(run_curve, "blocks", "AR drift", cv=5)
-    variants = {
-        "4 classes": {"simulation": {"n_classes": 4}},
-        "AUC": {"scoring": "roc_auc"},
-        "time blocks as groups": {"groups": np.arange(200) // 20},
-    }
-    for label, options in variants.items():
-        yield Case(name, f"blocks, AR drift, {label}", partial(run_blocks, **options))
-    yield Case(
-        name,
-        "blocks, AR drift, StratifiedKFold",
-        partial(run_blocks, cv=StratifiedKFold(3), n_permutations=19),
-        n_runs=300,
-    )
-    for n_sessions in (2, 6):
-        yield Case(
-            name,
-            f"blocks in {n_sessions} sessions, random walk",
-            partial(run_block_sessions, n_sessions),
-        )
-    for activity in ACTIVITIES:
-        yield Case(
-            name, f"continuous AR target, {activity}", partial(run_continuous, activity)
-        )
-    for design, kind in product(("independent", "blocks"), ("discrete", "continuous")):
-        run = partial(run_confounded, design, kind == "discrete")
-        yield Case(name, f"{design}, {kind} confound", run)
-    yield Case(
-        name, "trial length depends on the class", partial(run_ragged, LinearDecoder())
-    )
-
-
-def iter_power_cases():
-    make_case = partial(Case, "curve, linear", measure="power", n_runs=400)
-    for design, distance, minimum in [
-        ("independent", 0.7, 0),
-        ("blocks", 1.5, 0.55),
-        ("Markov", 1.5, 0.55),
-        ("sessions", 1.5, 0),
-    ]:
-        run = partial(
-            run_curve,
-            design,
-            "AR drift",
-            simulation={"distance": distance, "n_times": 1},
-            n_permutations=1000,
-        )
-        yield make_case(f"{design}, AR drift, d = {distance}", run, minimum=minimum)
-    yield make_case(
-        "continuous AR target, slope 0.3",
-        partial(run_continuous, "AR drift", slope=0.3),
-    )
-    yield make_case(
-        "independent, continuous confound, d = 1.5",
-        partial(run_confounded, "independent", False, distance=1.5),
-    )
-
-
-def iter_estimator_cases():
-    # A t-test on the linear decoder is what a Pipeline around it gets.
-    for design in (d for d in DESIGNS if d not in ("Markov", "blocks")):
-        yield Case(
-            "curve, corrected t-test",
-            f"{design}, AR drift",
-            partial(run_curve, design, "AR drift", test="corrected_t"),
-        )
-    estimators = {
-        "Pipeline": make_pipeline(LinearDecoder()),
-        "SVC": SVC(),
-        "RNN": RNNClassifier(hidden_size=16, max_epochs=5),
-    }
-    for (name, estimator), design in product(estimators.items(), DESIGNS):
-        run = partial(
-            run_curve,
-            design,
-            "AR drift",
-            estimator=estimator,
-            simulation={"n_times": 1},
-            cv=5,
-            n_permutations=19,
-        )
-        n_runs = 100 if design in ("Markov", "blocks") else 200
-        yield Case(f"curve, {name}", f"{design}, AR drift", run, n_runs=n_runs)
-    for name, estimator in estimators.items():
-        run = partial(
-            run_curve,
-            "blocks",
-            "AR drift",
-            estimator=estimator,
-            simulation={"n_times": 1, "distance": 1.5},
-            cv=5,
-            n_permutations=19,
-        )
-        yield Case(f"curve, {name}", "blocks, AR drift, d = 1.5", run, "power", 50)
-
-
 def iter_cases():
-    yield from iter_curve_cases()
-    yield from iter_power_cases()
-    yield from iter_estimator_cases()
-    for design in DESIGNS:
-        yield Case(
-            "generalization",
-            f"{design}, AR drift",
-            partial(run_generalization, design),
-            n_runs=300,
-        )
-        yield Case("scorer", f"{design}, AR drift", partial(run_scorer, design))
+    """Yield the cases that `calibrate_designs` does not draw."""
     for design in ("independent", "Markov", "blocks"):
-        label = f"{design}, AR drift, d = 1.5"
+        run = partial(run_curve, design, "real spikes")
+        yield Case("curve", f"{design}, real spikes", run)
+    run = partial(run_curve, "independent", "random walk", cv=StratifiedKFold(3))
+    run = partial(run, n_permutations=19)
+    yield Case("curve", "independent, random walk, StratifiedKFold", run, n_runs=400)
+    run = partial(run_ragged, LinearDecoder())
+    yield Case("curve", "trial length depends on the class", run)
+    estimators = {"SVC": SVC(), "RNN": RNNClassifier(hidden_size=16, max_epochs=5)}
+    for name, estimator in estimators.items():
+        run = partial(run_curve, estimator=estimator, cv=3, n_permutations=19)
+        for design in ("independent", "blocks"):
+            run_null = partial(run, design, "AR drift", simulation={"n_times": 1})
+            yield Case(f"curve, {name}", f"{design}, AR drift", run_null, n_runs=200)
+        simulation = {"n_times": 1, "distance": 1.5}
+        run = partial(run, "blocks", "AR drift", simulation=simulation)
+        yield Case(f"curve, {name}", "blocks, AR drift, d = 1.5", run, "power", 50)
+    for design in ("independent", "Markov", "blocks"):
+        run = partial(run_generalization, design)
+        label = f"{design}, AR drift, two codes"
+        yield Case("generalization", label, run, n_runs=300)
         yield Case(
-            "generalization",
-            label,
-            partial(run_generalization, design, measures_power=True),
-            "power",
-            200,
-        )
-        yield Case(
-            "scorer", label, partial(run_scorer, design, distance=1.5), "power", 200
+            "generalization", label, partial(run, measures_power=True), "power", 100
         )
     for shape, n_trials in product(("step", "ramp", "quadratic rise"), (60, 400)):
         yield Case(

@@ -35,10 +35,11 @@ curve = decoding_curve(
 )
 print(f"When:  from the window that ends at {curve.earliest_time:g} s")
 
-occluder = RegionTimeOccluder(rnn, window=15, regions=data.regions, times=data.times)
-importances = occluder.fit(data.X, data.y).importances_
-top = importances.sum(axis=1).argsort()[::-1][:3]
-print("Where:", ", ".join(occluder.region_names_[i] for i in top))
+occluder = RegionTimeOccluder(
+    rnn, window=15, regions=data.regions, times=data.times, random_state=0
+)
+occluder.fit(data.X, data.y)
+print("Where:", ", ".join(occluder.region_names_[occluder.significant_.any(axis=1)]))
 
 figure, (left, right) = plt.subplots(1, 2, figsize=(11, 5.5), layout="constrained")
 curve.plot(left)

@@ -9,10 +9,6 @@ from benchmarks.calibration.harness import compute_max_rate, run_seeds
 
 CASES = {f"{case.analysis}: {case.design}": case for case in iter_cases()}
 QUICK_RUN_COUNTS = {
-    "aggregate_curves: independent labels, drift": 60,
-    "aggregate_curves: 4 subjects, 2 per subject": 100,
-    "compare_latencies: 3 subjects, 3 shared": 100,
-    "compare_latencies: 4 subjects, 4 shared, 60 ms": 20,
     "decode_pseudo_population: independent labels": 100,
     "decode_pseudo_population: d = 0.4 per unit": 20,
     "score_cross_condition: orthogonal codes": 100,

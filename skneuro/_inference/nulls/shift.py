@@ -52,7 +52,8 @@ class ShiftNull(NullModel):
         components: list[NullModel] = [self]
         if design.confounds is not None:
             components.append(PermutationNull())
-        if design.target_type.is_categorical:
+        # Labels whose dependence is too weak to spoil a t-test have no trend to keep.
+        if design.target_type.is_categorical and not self.allows_ttest:
             components.append(LocalPermutationNull())
         return components
 
