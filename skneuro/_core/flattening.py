@@ -1,7 +1,7 @@
 """Whether an estimator takes samples with all their axes, or flattened."""
 
 from collections.abc import Sequence
-from typing import Any
+from itertools import filterfalse
 
 import numpy as np
 from sklearn.base import BaseEstimator
@@ -10,6 +10,7 @@ from sklearn.preprocessing import FunctionTransformer
 from sklearn.utils import get_tags
 
 from .optional import is_instance_of
+from .routing import list_pipeline_steps
 from .sklearn_private import BaseSearchCV
 from .typing import Estimator
 from .warning import warn_caller
@@ -33,39 +34,38 @@ _ENSEMBLES = (
 )
 # Packages whose estimators take trials, but mostly do not declare so in their tags.
 _TRIAL_PACKAGES = ("mne.", "pyriemann.")
-# Stands for (n_channels, n_times) where the caller does not know the shape.
-_DEFAULT_SAMPLE_SHAPE = (64, 256)
 
 
 def should_flatten(
-    estimator: Estimator,
-    flatten: bool | str,
-    sample_shape: Sequence[int] = _DEFAULT_SAMPLE_SHAPE,
+    estimator: Estimator, flatten: bool | str, sample_shape: Sequence[int] | None = None
 ) -> bool:
-    """Resolve ``flatten="auto"`` for samples of ``sample_shape``."""
+    """Resolve ``flatten="auto"``. Samples that have one axis count as flattened."""
+    if sample_shape is not None and len(sample_shape) == 1:
+        return True
     if flatten != "auto":
         return bool(flatten)
-    if accepts_3d_input(estimator, sample_shape):
+    if _accepts_3d_input(estimator):
         return False
     _warn_if_axes_are_needed(estimator)
     return True
 
 
-def accepts_3d_input(
-    estimator: Estimator, sample_shape: Sequence[int] = _DEFAULT_SAMPLE_SHAPE
-) -> bool:
+def _accepts_3d_input(estimator: Estimator) -> bool:
     """Return whether every estimator that first receives ``X`` takes trials."""
     if isinstance(estimator, Pipeline):
-        return _accepts_3d_pipeline_input(estimator, sample_shape)
+        steps = filterfalse(_is_elementwise_function, list_pipeline_steps(estimator))
+        return _accepts_3d_input(next(steps, None))
     if isinstance(estimator, FunctionTransformer):
-        return _is_feature_extractor(estimator, sample_shape)
+        # A function has no tags. From trials, it can compute anything that it could
+        # from flat samples.
+        return not (estimator.validate or _is_elementwise_function(estimator))
     if is_instance_of(estimator, "sklearn.frozen", "FrozenEstimator"):
         fitted_shape = getattr(estimator, "input_shape_", None)
         if fitted_shape is not None:
             return len(fitted_shape) > 1
     recipients = _get_input_recipients(estimator)
     if recipients:
-        return all(accepts_3d_input(item, sample_shape) for item in recipients)
+        return all(map(_accepts_3d_input, recipients))
     if not hasattr(estimator, "__sklearn_tags__"):
         return False
     if get_tags(estimator).input_tags.three_d_array:
@@ -78,41 +78,10 @@ def accepts_3d_input(
     )
 
 
-def _accepts_3d_pipeline_input(pipeline: Pipeline, sample_shape: Sequence[int]) -> bool:
-    steps = [step for _, step in pipeline.steps if step not in (None, "passthrough")]
-    n_functions = 0
-    for step in steps:
-        if not isinstance(step, FunctionTransformer) or step.validate:
-            break
-        n_functions += 1
-    if n_functions < len(steps) and accepts_3d_input(steps[n_functions], sample_shape):
-        return True
-    return _is_feature_extractor_chain(steps[:n_functions], sample_shape)
-
-
-def _is_feature_extractor(step: Any, sample_shape: Sequence[int]) -> bool:
-    return not step.validate and _is_feature_extractor_chain([step], sample_shape)
-
-
-def _is_feature_extractor_chain(
-    steps: Sequence[FunctionTransformer], sample_shape: Sequence[int]
-) -> bool:
-    """Return whether these functions turn trials into rows of features.
-
-    A function has no tags. Only a call distinguishes ``X.mean(axis=-1)``, which needs
-    trials, from ``np.log1p(X)``, whose output the next step needs flat.
-    """
-    steps = [step for step in steps if step.func is not None]
-    if all(isinstance(step.func, np.ufunc) for step in steps):
+def _is_elementwise_function(step: Estimator) -> bool:
+    if not isinstance(step, FunctionTransformer) or step.validate:
         return False
-    trials = np.random.default_rng(0).uniform(1, 2, size=(2, *sample_shape))
-    try:
-        for step in steps:
-            trials = step.func(trials, **(step.kw_args or {}))
-    except Exception:
-        # The function is the user's, and may reject trials with any exception.
-        return False
-    return np.ndim(trials) == 2
+    return step.func is None or isinstance(step.func, np.ufunc)
 
 
 def _get_input_recipients(estimator: Estimator) -> list[Estimator]:

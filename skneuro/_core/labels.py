@@ -8,7 +8,6 @@ from sklearn.utils.validation import column_or_1d
 
 from .containers import is_item_sequence
 from .optional import is_instance_of
-from .sklearn_private import check_sample_weight
 from .typing import Array, Data
 from .units import convert_to_seconds
 from .validation import as_array, check_finite
@@ -97,9 +96,19 @@ def check_targets(y: Data, n_samples: int) -> Array:
 
 def check_weights(sample_weight: Data, X: Any) -> Array:
     """Return non-negative sample weights that are not all zero; by default, ones."""
-    weights = check_sample_weight(
-        as_array(sample_weight), X, dtype=np.float64, ensure_non_negative=True
-    )
+    n_samples = X.shape[0]
+    if sample_weight is None or np.isscalar(sample_weight):
+        sample_weight = np.full(
+            n_samples, 1 if sample_weight is None else sample_weight
+        )
+    weights = check_per_sample_values(sample_weight, n_samples, "sample_weight")
+    weights = weights.astype(float, copy=False)
+    if weights.ndim != 1:
+        raise ValueError(f"sample_weight must be 1-D; got shape {weights.shape}.")
+    if weights.min() < 0:
+        raise ValueError(
+            f"Negative values in sample_weight, the first at {np.argmax(weights < 0)}."
+        )
     if not weights.any():
         raise ValueError("Every sample weight is zero.")
     return weights

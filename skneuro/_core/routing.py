@@ -22,9 +22,16 @@ from .typing import Array, Data
 _SPLIT_METADATA = ("groups", "sessions")
 
 
-def make_fit_router(owner: Any, estimator: Any) -> MetadataRouter:
-    """Return the routing of a meta-estimator whose ``fit`` fits ``estimator``."""
-    mapping = MethodMapping().add(caller="fit", callee="fit")
+def make_fit_router(
+    owner: Any, estimator: Any, forwarded_methods: Iterable[str] = ()
+) -> MetadataRouter:
+    """Return the routing of a meta-estimator whose ``fit`` fits ``estimator``.
+
+    Each of ``forwarded_methods`` calls the estimator's method of the same name.
+    """
+    mapping = MethodMapping()
+    for method in ("fit", *forwarded_methods):
+        mapping.add(caller=method, callee=method)
     router = MetadataRouter(owner=owner).add_self_request(owner)
     return router.add(estimator=estimator, method_mapping=mapping)
 
@@ -53,12 +60,23 @@ def select_consumed_metadata(
         return {}
     if method == "fit" and not routing_enabled():
         return _select_fit_metadata(consumer, metadata)
+    if _forwards_metadata(consumer, method):
+        return select_prediction_metadata(consumer._get_estimator(), **metadata)
     consumed_names = set()
     if routing_enabled() or method in ("split", "score"):
         consumed_names = get_routing_for_object(consumer).consumes(method, metadata)
     if not (routing_enabled() and hasattr(consumer, "get_metadata_routing")):
         consumed_names |= metadata.keys() & _get_declared_names(consumer, method)
     return {name: value for name, value in metadata.items() if name in consumed_names}
+
+
+def _forwards_metadata(consumer: Any, method: str) -> bool:
+    """Return whether a wrapper's prediction method passes ``**metadata`` on."""
+    return (
+        method in PREDICTION_METHODS
+        and hasattr(type(consumer), "_get_estimator")
+        and _get_declared_names(consumer, method) == {"X", "metadata"}
+    )
 
 
 def call_with_metadata(
@@ -107,6 +125,16 @@ def fit_with_metadata(
             fit_with_metadata(final_step, X, y, metadata, {})
             return model
     return model.fit(X, y, **(select_consumed_metadata(model, **metadata) | params))
+
+
+def check_prediction_metadata(model: Any, metadata: Mapping[str, Any]) -> None:
+    """Reject names, other than groups and sessions, that ``model`` does not use."""
+    used_names = select_prediction_metadata(model, **dict.fromkeys(metadata, True))
+    if unknown_names := sorted(metadata.keys() - {*_SPLIT_METADATA, *used_names}):
+        raise TypeError(
+            f"The wrapped {type(model).__name__} does not take {unknown_names} in its "
+            "predictions."
+        )
 
 
 def is_plain_pipeline(model: Any) -> bool:
@@ -196,7 +224,10 @@ def _get_fit_params_recipient(estimator: Any) -> Any:
         or is_instance_of(estimator, "sklearn.calibration", "CalibratedClassifierCV")
         or getattr(type(estimator), "_forwards_fit_params", False)
     )
-    return estimator.estimator if forwards_fit_params else None
+    if not forwards_fit_params:
+        return None
+    has_default = hasattr(type(estimator), "_get_estimator")
+    return estimator._get_estimator() if has_default else estimator.estimator
 
 
 def _pack_split_metadata(metadata: dict[str, Any]) -> dict[str, Array]:

@@ -1,19 +1,24 @@
-"""The only module that imports private scikit-learn names."""
+"""Equivalents of private scikit-learn names, which use its public API alone."""
 
-from sklearn.base import _fit_context as validating_fit
-from sklearn.metrics._scorer import _Scorer as Scorer
-from sklearn.model_selection._search import BaseSearchCV
-from sklearn.utils._metadata_requests import _routing_enabled as routing_enabled
-from sklearn.utils._param_validation import (
+from collections.abc import Callable, Mapping
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+from sklearn import get_config
+from sklearn.metrics import get_scorer
+from sklearn.model_selection import GridSearchCV, RandomizedSearchCV
+
+from .constraints import (
     HasMethods,
     Interval,
     Options,
     StrOptions,
+    is_array_like,
     validate_params,
 )
-from sklearn.utils.validation import _check_method_params as index_params
-from sklearn.utils.validation import _check_sample_weight as check_sample_weight
-from sklearn.utils.validation import _estimator_has as estimator_has
+from .data_frames import take_rows
+from .typing import Array, Estimator
 
 __all__ = [
     "BaseSearchCV",
@@ -22,10 +27,43 @@ __all__ = [
     "Options",
     "Scorer",
     "StrOptions",
-    "check_sample_weight",
     "estimator_has",
     "index_params",
     "routing_enabled",
     "validate_params",
-    "validating_fit",
 ]
+
+BaseSearchCV: Any = next(
+    base for base in GridSearchCV.__mro__ if issubclass(RandomizedSearchCV, base)
+)
+Scorer = type(get_scorer("accuracy"))
+
+
+def routing_enabled() -> bool:
+    """Return whether scikit-learn's metadata routing is on."""
+    return get_config()["enable_metadata_routing"]
+
+
+def estimator_has(method: str) -> Callable[[Estimator], bool]:
+    """Return an ``available_if`` check: the wrapped estimator has ``method``."""
+
+    def has_method(owner: Estimator) -> bool:
+        return hasattr(getattr(owner, "estimator_", owner.estimator), method)
+
+    return has_method
+
+
+def index_params(X: Any, params: Mapping[str, Any], indices: Array) -> dict[str, Any]:
+    """Return ``params``, with those that have one row per sample of ``X`` indexed."""
+
+    def index_value(value: Any) -> Any:
+        if sparse.issparse(value):
+            return value.tocsr()[indices] if value.shape[0] == X.shape[0] else value
+        if isinstance(value, Mapping) or not is_array_like(value):
+            return value
+        if not hasattr(value, "__len__"):
+            value = np.asarray(value)
+        is_per_sample = getattr(value, "ndim", 1) and len(value) == X.shape[0]
+        return take_rows(value, indices) if is_per_sample else value
+
+    return {name: index_value(value) for name, value in params.items()}

@@ -9,6 +9,7 @@ from sklearn.utils.validation import check_is_fitted
 from .meta import BaseMetaEstimator
 from .optional import is_instance_of
 from .protocols import PREDICTION_METHODS, overrides_methods
+from .routing import list_pipeline_steps
 from .sklearn_private import BaseSearchCV
 from .typing import Data, Estimator
 
@@ -30,9 +31,9 @@ def unwrap_estimator(estimator: Estimator) -> tuple[list[Estimator], Estimator]:
     if not isinstance(estimator, Pipeline):
         return [], estimator
     steps: list[Estimator] = []
-    for _, step in estimator.steps:
+    for step in list_pipeline_steps(estimator):
         # imbalanced-learn's samplers are applied only in fit.
-        if step not in (None, "passthrough") and not hasattr(step, "fit_resample"):
+        if not hasattr(step, "fit_resample"):
             transformers, final_step = unwrap_estimator(step)
             steps += [*transformers, final_step]
     return steps[:-1], steps[-1]

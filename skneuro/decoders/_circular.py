@@ -6,20 +6,11 @@ from functools import partial
 from typing import Any, Self
 
 import numpy as np
-from sklearn.base import (
-    BaseEstimator,
-    MetaEstimatorMixin,
-    RegressorMixin,
-    clone,
-    is_classifier,
-)
+from sklearn.base import RegressorMixin, clone, is_classifier
 from sklearn.multioutput import MultiOutputRegressor
 from sklearn.pipeline import Pipeline
-from sklearn.utils import Tags, get_tags
-from sklearn.utils.metadata_routing import (
-    UNUSED,
-    MetadataRouter,
-)
+from sklearn.utils import RegressorTags, Tags, get_tags
+from sklearn.utils.metadata_routing import UNUSED
 
 from .._core.circular import (
     PERIOD_CONSTRAINT,
@@ -30,19 +21,18 @@ from .._core.circular import (
 )
 from .._core.fitting import wrap_fit
 from .._core.labels import check_targets
-from .._core.meta import PREDICTOR_CONSTRAINTS, InputFormat, should_flatten
-from .._core.routing import make_fit_router, route_fit_params
+from .._core.meta import PREDICTOR_CONSTRAINTS, BaseWrapper, InputFormat, should_flatten
+from .._core.routing import call_with_metadata, check_prediction_metadata
 from .._core.sklearn_private import BaseSearchCV, StrOptions, routing_enabled
 from .._core.targets import ContinuousTarget
 from .._core.typing import Array, Data, Estimator
-from .._core.validation import check_input
 from .._evaluation.batch import BatchPlan, FitBatch, FittedBlock
 from .._evaluation.model import ModelSpec
 from .._evaluation.pipeline import plan_batched_fit
 from .linear._estimators import LinearRegressor
 
 
-class CircularRegressor(MetaEstimatorMixin, RegressorMixin, BaseEstimator):
+class CircularRegressor(RegressorMixin, BaseWrapper):
     """Decode angles, such as a direction or an orientation, with any regressor.
 
     The regressor predicts the cosine and the sine of the angle, so that nothing changes
@@ -93,7 +83,6 @@ class CircularRegressor(MetaEstimatorMixin, RegressorMixin, BaseEstimator):
         "period": PERIOD_CONSTRAINT,
         "flatten": ["boolean", StrOptions({"auto"})],
     }
-    _forwards_fit_params = True
     __metadata_request__fit = {"sample_weight": UNUSED}
 
     def __init__(
@@ -137,30 +126,27 @@ class CircularRegressor(MetaEstimatorMixin, RegressorMixin, BaseEstimator):
         _check_angle_unit(y, self.period)
         if sample_weight is not None:
             params["sample_weight"] = sample_weight
-        params = route_fit_params(self, params)
-        self._input_format = InputFormat(
-            X.ndim == 2 or should_flatten(estimator, self.flatten, X.shape[1:]),
-            getattr(self, "feature_names_in_", None),
-        )
+        params = self._route_params(params)
         model = clone(estimator)
         if not _supports_multiple_outputs(model):
             model = MultiOutputRegressor(model)
         angles = y.reshape(len(y), -1)
         vectors = embed_angles(angles, self.period)
-        self.estimator_ = model.fit(
-            self._input_format.format_input(X), vectors, **params
-        )
+        X = self._get_input_format().format_input(X)
+        self.estimator_ = model.fit(X, vectors, **params)
         self._lower_bounds = _find_lower_bounds(angles, self.period)
         self._target_shape = y.shape[1:]
         return self
 
-    def predict(self, X: Data) -> Array:
+    def predict(self, X: Data, **metadata: Any) -> Array:
         """Predict the angle of each sample.
 
         Parameters
         ----------
         X : array-like of shape (n_samples, ...)
             Data shaped as in ``fit``.
+        **metadata : dict
+            ``groups`` and ``sessions``, passed on if the estimator takes them.
 
         Returns
         -------
@@ -168,12 +154,21 @@ class CircularRegressor(MetaEstimatorMixin, RegressorMixin, BaseEstimator):
             Angles from 0 to ``period``; from ``-period / 2`` to ``period / 2`` if some
             in ``fit`` were negative.
         """
-        X = self._check_input(X, reset=False)
-        vectors = self.estimator_.predict(self._input_format.format_input(X))
+        X = self._format_input(X)
+        check_prediction_metadata(self._get_estimator(), metadata)
+        models = [self.estimator_]
+        if isinstance(self.estimator_, MultiOutputRegressor):
+            # Its own predict takes no metadata.
+            models = self.estimator_.estimators_
+        vectors = np.column_stack(
+            [call_with_metadata(model, "predict", X, metadata) for model in models]
+        )
         angles = _convert_to_angles(vectors, self.period, self._lower_bounds)
         return angles.reshape(-1, *self._target_shape)
 
-    def score(self, X: Data, y: Data, sample_weight: Data = None) -> float:
+    def score(
+        self, X: Data, y: Data, sample_weight: Data = None, **metadata: Any
+    ) -> float:
         """Return the :func:`mean_cosine_score` of the predictions.
 
         Parameters
@@ -184,25 +179,18 @@ class CircularRegressor(MetaEstimatorMixin, RegressorMixin, BaseEstimator):
             True angles.
         sample_weight : array-like of shape (n_samples,), default=None
             Weight of each sample.
+        **metadata : dict
+            As in :meth:`predict`.
 
         Returns
         -------
         score : float
             1 for exact predictions, and 0 for uniformly random ones.
         """
+        predictions = self.predict(X, **metadata)
         return mean_cosine_score(
-            y, self.predict(X), period=self.period, sample_weight=sample_weight
+            y, predictions, period=self.period, sample_weight=sample_weight
         )
-
-    def get_metadata_routing(self) -> MetadataRouter:
-        """Return how metadata reaches this object and the estimator that it wraps.
-
-        Returns
-        -------
-        routing : MetadataRouter
-            The description that scikit-learn reads when it routes metadata.
-        """
-        return make_fit_router(self, self._get_estimator())
 
     def _get_estimator(self) -> Estimator:
         if self.estimator is not None:
@@ -216,10 +204,6 @@ class CircularRegressor(MetaEstimatorMixin, RegressorMixin, BaseEstimator):
     def _get_target_period(self) -> float:
         self._validate_params()
         return self.period
-
-    def _check_input(self, X: Data, *, reset: bool) -> Any:
-        sparse_format = "csr" if get_tags(self).input_tags.sparse else False
-        return check_input(self, X, reset=reset, accept_sparse=sparse_format)
 
     def _embed_batch(self, batch: FitBatch) -> FitBatch:
         vectors = embed_angles(batch.target_sets, self.period)
@@ -253,13 +237,10 @@ class CircularRegressor(MetaEstimatorMixin, RegressorMixin, BaseEstimator):
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
-        wrapped_tags = get_tags(self._get_estimator())
-        tags.input_tags.sparse = wrapped_tags.input_tags.sparse
-        tags.input_tags.positive_only = wrapped_tags.input_tags.positive_only
-        tags.input_tags.three_d_array = True
+        tags.classifier_tags = None
         tags.target_tags.multi_output = True
         # scikit-learn's test targets are linear in X, not angles.
-        tags.regressor_tags.poor_score = True
+        tags.regressor_tags = RegressorTags(poor_score=True)
         return tags
 
 
@@ -299,9 +280,10 @@ def _convert_to_angles(vectors: Array, period: float, lower_bounds: Array) -> Ar
 
 
 def _compute_batch_angles(
-    compute_vectors: Callable[[Array], Array],
+    compute_vectors: Callable[..., Array],
     period: float,
     lower_bounds: Array,
     trials: Array,
+    **metadata: Array,
 ) -> Array:
-    return _convert_to_angles(compute_vectors(trials), period, lower_bounds)
+    return _convert_to_angles(compute_vectors(trials, **metadata), period, lower_bounds)

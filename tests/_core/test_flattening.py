@@ -18,7 +18,13 @@ from sklearn.pipeline import make_pipeline, make_union
 from sklearn.preprocessing import FunctionTransformer, StandardScaler
 from sklearn.svm import SVC
 
-from skneuro import Flatten, LinearDecoder, LinearRegressor, RNNClassifier
+from skneuro import (
+    Flatten,
+    LinearDecoder,
+    LinearRegressor,
+    RNNClassifier,
+    decoding_curve,
+)
 from skneuro._core.meta import InputFormat, should_flatten
 from tests.common.estimators import make_trials
 
@@ -31,6 +37,7 @@ TRIAL_MODELS = {
     "ufunc": make_pipeline("passthrough", FunctionTransformer(np.sqrt), DECODER),
     "feature function": make_pipeline(TIME_MEAN, SVC()),
     "function chain": make_pipeline(FunctionTransformer(np.sqrt), TIME_MEAN, SVC()),
+    "function": make_pipeline(FunctionTransformer(lambda X: X / 2), DECODER),
     "union": make_pipeline(make_union(TIME_MEAN, Flatten()), SVC()),
     "search": GridSearchCV(OneVsRestClassifier(DECODER), {}, cv=2),
     "calibration": CalibratedClassifierCV(DECODER, cv=2),
@@ -46,7 +53,6 @@ FLAT_MODELS = {
     "svm": SVC(),
     "scaler": make_pipeline(StandardScaler(), DECODER),
     "ufunc": make_pipeline(FunctionTransformer(np.sqrt), SVC()),
-    "elementwise function": make_pipeline(FunctionTransformer(lambda X: X / 2), SVC()),
     "validating function": make_pipeline(FunctionTransformer(validate=True), DECODER),
     "sampler": make_sampling_pipeline(RandomUnderSampler(), DECODER),
     "calibration": CalibratedClassifierCV(SVC(), cv=2),
@@ -87,3 +93,24 @@ def test_auto_selects_a_format_that_the_estimator_can_fit(model, expected):
 def test_auto_warns_if_a_recurrent_network_loses_its_time_axis(model):
     with pytest.warns(UserWarning, match="RNNClassifier then receives a single time"):
         assert should_flatten(model, "auto")
+
+
+def test_function_receives_only_the_data_of_the_analysis():
+    inputs = []
+
+    def average_times(trials):
+        inputs.append(trials.copy())
+        return trials.mean(axis=-1)
+
+    model = make_pipeline(FunctionTransformer(average_times), SVC())
+    decoding_curve(model, X, Y, window=8, cv=2, test=None)
+    assert inputs
+    assert all(np.isin(trials, X).all() for trials in inputs)
+
+
+def test_function_of_flat_samples_needs_flatten():
+    model = make_pipeline(FunctionTransformer(lambda X: X / 2), SVC())
+    options = {"window": 8, "cv": 2, "test": None, "random_state": 0}
+    with pytest.raises(ValueError, match="dim 3"):
+        decoding_curve(model, X, Y, **options)
+    assert decoding_curve(model, X, Y, flatten=True, **options).scores.min() > 0.9
