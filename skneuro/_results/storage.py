@@ -5,13 +5,16 @@ keys ``format``, ``format_version`` and ``result``. Strings, finite numbers, boo
 None and lists are plain JSON. Any other value is a JSON object with a ``type``.
 """
 
+import datetime
 import json
 import math
 import os
+import shutil
 import zlib
+from contextlib import suppress
 from dataclasses import fields
 from importlib import import_module
-from pathlib import Path
+from pathlib import Path, PurePath
 from tempfile import TemporaryDirectory
 from typing import Any
 from zipfile import BadZipFile
@@ -20,6 +23,7 @@ import numpy as np
 from numpy.lib.npyio import NpzFile
 
 from .. import __version__
+from .._core.optional import is_instance_of
 from .._core.typing import Array
 from .base import BaseResult
 
@@ -28,10 +32,12 @@ _FORMAT_NAME = "skneuro result"
 FORMAT_VERSION = 2
 # What zipfile, zlib, NumPy and json raise for truncated or corrupt content.
 _CORRUPTION_ERRORS = (
+    AttributeError,
     BadZipFile,
     EOFError,
     KeyError,
     OSError,
+    OverflowError,
     RuntimeError,
     TypeError,
     ValueError,
@@ -55,7 +61,8 @@ def save_result(
     path : str or path-like
         The file to write, in NumPy's ``.npz`` format. No suffix is appended.
     overwrite : bool, default=False
-        Whether to replace an existing file.
+        Whether to replace an existing file, which keeps its permissions. Without it,
+        only one of several concurrent calls for one path succeeds.
 
     See Also
     --------
@@ -83,8 +90,6 @@ def save_result(
         )
     # Resolving follows a symbolic link, which the rename would otherwise replace.
     path = Path(path).expanduser().resolve()
-    if path.exists() and not overwrite:
-        raise FileExistsError(f"{path} exists. Pass overwrite=True to replace it.")
     if not path.parent.is_dir():
         raise FileNotFoundError(f"The directory {path.parent} does not exist.")
 
@@ -102,7 +107,38 @@ def save_result(
             np.savez_compressed(file, allow_pickle=False, **arrays)
             file.flush()
             os.fsync(file.fileno())
-        temporary_path.replace(path)
+        if overwrite:
+            _copy_permissions(path, temporary_path)
+            temporary_path.replace(path)
+        else:
+            _rename_exclusively(temporary_path, path)
+
+
+def _copy_permissions(source: Path, destination: Path) -> None:
+    """Give ``destination`` the group and the mode of ``source``, if that exists."""
+    with suppress(FileNotFoundError):
+        group = source.stat().st_gid
+        if group != destination.stat().st_gid:
+            # Only a member of the group may assign it.
+            with suppress(PermissionError):
+                os.chown(destination, -1, group)
+        shutil.copymode(source, destination)
+
+
+def _rename_exclusively(source: Path, destination: Path) -> None:
+    """Rename ``source``, or raise FileExistsError if ``destination`` exists."""
+    # Exclusive creation is atomic, also on file systems that have no hard links.
+    try:
+        destination.touch(exist_ok=False)
+    except FileExistsError:
+        raise FileExistsError(
+            f"{destination} exists. Pass overwrite=True to replace it."
+        ) from None
+    try:
+        source.replace(destination)
+    finally:
+        if source.exists():
+            destination.unlink()
 
 
 def load_result(path: str | os.PathLike[str]) -> Any:
@@ -128,7 +164,11 @@ def load_result(path: str | os.PathLike[str]) -> Any:
             header = json.loads(arrays["header"].tobytes())
             if header["format"] != _FORMAT_NAME:
                 raise ValueError(f"its format is {header['format']!r}")
+            if header["format_version"] < 1:
+                raise ValueError(f"its format version is {header['format_version']}")
             if header["format_version"] <= FORMAT_VERSION:
+                if header["result"]["type"] != "result":
+                    raise ValueError("its header holds no result")
                 _migrate_result(header["result"], header["format_version"])
                 return _decode_value(header["result"], arrays)
         except _CORRUPTION_ERRORS as error:
@@ -187,11 +227,23 @@ def _encode_value(value: Any, arrays: dict[str, Array], location: str) -> Any:
         return {"type": "tuple", "items": encode_items(value)}
     if isinstance(value, dict):
         return {"type": "dict", "items": [encode_items(pair) for pair in value.items()]}
+    if is_instance_of(value, "pandas", "Timestamp"):
+        return {"type": "timestamp", "text": value.isoformat()}
+    if type(value) in (datetime.date, datetime.datetime, datetime.time):
+        return {"type": type(value).__name__, "text": value.isoformat()}
+    if isinstance(value, datetime.timedelta):
+        items = [value.days, value.seconds, value.microseconds]
+        return {"type": "timedelta", "items": items}
+    if isinstance(value, PurePath):
+        return {"type": "path", "text": value.as_posix()}
+    if isinstance(value, bytes):
+        return {"type": "bytes", "text": value.hex()}
     class_name = type(value).__name__
     if type(value) is not _find_result_class(class_name):
         raise TypeError(
             f"Cannot save {location}: it holds an object of type {class_name}, which "
-            "is not an array, a string, a number or a result class of skneuro."
+            "is not an array, a string, a number, a date, a path or a result class of "
+            "skneuro."
         )
     encoded_fields = {
         name: _encode_value(getattr(value, name), arrays, f"{location}.{name}")
@@ -220,6 +272,22 @@ def _decode_value(encoded: Any, arrays: NpzFile) -> Any:
             return tuple(items)
         case "dict":
             return dict(items)
+        case "timestamp":
+            return import_module("pandas").Timestamp(encoded["text"])
+        case "date" | "datetime" | "time":
+            return getattr(datetime, encoded["type"]).fromisoformat(encoded["text"])
+        case "timedelta":
+            return datetime.timedelta(*items)
+        case "path":
+            return Path(encoded["text"])
+        case "bytes":
+            return bytes.fromhex(encoded["text"])
+        case "result":
+            return _decode_result(encoded, arrays)
+    raise ValueError(f"{encoded['type']!r} is not a type of value")
+
+
+def _decode_result(encoded: dict[str, Any], arrays: NpzFile) -> BaseResult:
     result_class = _find_result_class(encoded["class"])
     if result_class is None:
         raise ValueError(f"{encoded['class']!r} is not a result class of skneuro")

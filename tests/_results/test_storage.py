@@ -1,7 +1,14 @@
+import datetime
 import json
+import os
+import stat
+import threading
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import fields, is_dataclass, replace
+from pathlib import Path
 
 import numpy as np
+import pandas as pd
 import pytest
 from numpy.testing import assert_array_equal
 from pandas.testing import assert_frame_equal
@@ -195,3 +202,77 @@ def test_version_1_pvalues_load_under_their_new_names(name):
     assert (result.pvalues > result.uncorrected_pvalues).any()
     assert_array_equal(result.pvalues, arrays[fields["adjusted_pvalues"]["key"]])
     assert_array_equal(result.uncorrected_pvalues, arrays[fields["pvalues"]["key"]])
+
+
+@pytest.mark.parametrize(
+    "name",
+    [
+        datetime.date(2024, 1, 2),
+        datetime.datetime(2024, 1, 2, 3, 4, 5, 6, datetime.UTC),
+        datetime.time(9, 30),
+        datetime.timedelta(-1, 2, 3),
+        pd.Timestamp("2024-01-02 03:04:05.000000001"),
+        ("mouse", datetime.date(2024, 1, 2)),
+        Path("mouse/day 1.nwb"),
+        b"day\xff",
+    ],
+    ids=lambda name: type(name).__name__,
+)
+def test_names_of_recordings_round_trip(name, curve, path):
+    save_result(skneuro.summarize_curves({name: curve}), path)
+    (loaded,) = load_result(path).recordings
+    assert (loaded, type(loaded)) == (name, type(name))
+
+
+def test_one_of_several_concurrent_writers_succeeds(curve, path, monkeypatch):
+    barrier = threading.Barrier(4, timeout=60)
+    # No writer renames its file before all have written theirs.
+    monkeypatch.setattr(os, "fsync", lambda descriptor: barrier.wait())
+    with ThreadPoolExecutor(4) as executor:
+        futures = {
+            name: executor.submit(save_result, replace(curve, name=name), path)
+            for name in "abcd"
+        }
+    assert futures.pop(load_result(path).name).exception() is None
+    assert {type(future.exception()) for future in futures.values()} == {
+        FileExistsError
+    }
+    assert list(path.parent.iterdir()) == [path]
+
+
+def test_failed_rename_leaves_no_file(curve, path, monkeypatch):
+    def refuse_rename(source, destination):
+        raise PermissionError
+
+    monkeypatch.setattr(Path, "replace", refuse_rename)
+    with pytest.raises(PermissionError):
+        save_result(curve, path)
+    assert list(path.parent.iterdir()) == []
+
+
+@pytest.mark.skipif(os.name != "posix", reason="needs POSIX permissions")
+@pytest.mark.parametrize("mode", [0o600, 0o664])
+def test_overwriting_keeps_the_mode(mode, curve, path):
+    save_result(curve, path, overwrite=True)
+    path.chmod(mode)
+    save_result(curve, path, overwrite=True)
+    assert stat.S_IMODE(path.stat().st_mode) == mode
+
+
+@pytest.mark.parametrize(
+    "edit",
+    [
+        lambda header: header.update(result=None),
+        lambda header: header.update(format_version=0),
+        lambda header: header.update(format_version="2"),
+        lambda header: header["result"].update(type="tuple", items=[]),
+        lambda header: header["result"].update(fields=[]),
+        lambda header: header["result"]["fields"].pop("scores"),
+        lambda header: header["result"]["fields"]["scores"].update(type="other"),
+    ],
+)
+def test_edited_header_is_rejected(edit, curve, path):
+    save_result(curve, path)
+    rewrite_header(path, edit)
+    with pytest.raises(ValueError, match="truncated or corrupt"):
+        load_result(path)
