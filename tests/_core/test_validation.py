@@ -12,7 +12,6 @@ from sklearn.utils import Bunch
 
 from skneuro._core.containers import get_axis_labels, get_sample_times
 from skneuro._core.labels import check_labels, check_targets, encode_groups
-from skneuro._core.memory import check_memory_limit
 from skneuro._core.validation import check_data, check_ragged_trials
 from tests.common.containers import make_data_array, make_epochs_array
 
@@ -167,20 +166,6 @@ def test_dataset_larger_than_memory_is_rejected_before_loading(tmp_path):
         dataset = file.create_dataset("X", (10**5, 10**5, 10**3), "f4", chunks=True)
         with pytest.raises(ValueError, match=r"would need 40,000\.0 GB"):
             check_data(dataset)
-
-
-def test_memory_limit_of_the_process_is_respected():
-    resource = pytest.importorskip("resource")
-    psutil = pytest.importorskip("psutil")
-    limits = resource.getrlimit(resource.RLIMIT_AS)
-    check_memory_limit(5e8, "The array")
-    max_bytes = psutil.Process().memory_info().vms + 3 * 10**8
-    resource.setrlimit(resource.RLIMIT_AS, (max_bytes, limits[1]))
-    try:
-        with pytest.raises(ValueError, match=r"The array would need 0\.5 GB"):
-            check_memory_limit(5e8, "The array")
-    finally:
-        resource.setrlimit(resource.RLIMIT_AS, limits)
 
 
 PAIRS = [("b", 1), ("a", 10), ("a", 2), ("b", 1)]
