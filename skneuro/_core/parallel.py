@@ -4,6 +4,7 @@ import threading
 from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, closing, contextmanager
+from contextvars import ContextVar
 from functools import cache, partial
 from typing import Any, TypeVar
 
@@ -20,6 +21,23 @@ T = TypeVar("T")
 
 # With several tasks per worker, no worker is idle for long at the end of a run.
 _TASKS_PER_WORKER = 4
+
+_cancellation: ContextVar[threading.Event] = ContextVar("cancellation")
+
+
+class _TaskCancelled(BaseException):
+    """Ends a task whose result is not needed. ``except Exception`` lets it pass."""
+
+
+def check_cancelled() -> None:
+    """End the task of a worker thread if its `run_tasks` has failed or was interrupted.
+
+    Python delivers Ctrl-C to the main thread alone, so a loop that can last a second
+    must call this. `iter_batch_slices` and the input checks do.
+    """
+    event = _cancellation.get(None)
+    if event is not None and event.is_set():
+        raise _TaskCancelled
 
 
 def count_workers(n_jobs: int | None) -> int:
@@ -95,6 +113,7 @@ def run_tasks(
     progress_bar = open_progress_bar(len(task_list), label, verbose)
     with progress_bar as advance, closing(result_iterator):
         for result in result_iterator:
+            check_cancelled()
             results.append(result)
             advance(1)
     return results
@@ -110,6 +129,7 @@ def _iter_thread_results(
     process-wide warning filters in each task.
     """
     config = get_config()
+    cancellation = threading.Event()
 
     def run_task(task: tuple[Any, ...]) -> T:
         # Both settings are thread-local. The nesting level marks a worker.
@@ -117,12 +137,15 @@ def _iter_thread_results(
         with config_context(**config), parallel_config(backend=nested_backend):
             return function(*task)
 
-    executor = ThreadPoolExecutor(n_threads)
+    executor = ThreadPoolExecutor(
+        n_threads, initializer=_cancellation.set, initargs=(cancellation,)
+    )
     with limit_blas_threads():
         try:
             yield from executor.map(run_task, tasks)
         finally:
-            # After an error or Ctrl-C, do not wait for the running tasks.
+            # After an error or Ctrl-C, the running tasks end at their next check.
+            cancellation.set()
             executor.shutdown(wait=False, cancel_futures=True)
 
 
@@ -191,7 +214,9 @@ def iter_batch_slices(
     """Yield slices of ``n_items`` that fit in ``max_mib`` and ``working_memory``."""
     max_bytes = min(max_mib, get_config()["working_memory"]) * 2**20
     batch_size = max(1, int(max_bytes // max(item_bytes, 1)))
-    return iter(make_slices(n_items, batch_size))
+    for batch in make_slices(n_items, batch_size):
+        check_cancelled()
+        yield batch
 
 
 _blas_lock = threading.Lock()

@@ -15,6 +15,7 @@ from sklearn.utils.metadata_routing import (
 from sklearn.utils.validation import has_fit_parameter
 
 from .optional import is_instance_of
+from .parallel import check_cancelled
 from .protocols import PREDICTION_METHODS, overrides_methods
 from .sklearn_private import BaseSearchCV, routing_enabled
 from .typing import Array, Data
@@ -87,6 +88,7 @@ def call_with_metadata(
     A search never forwards metadata to a prediction, and a Pipeline without routing
     does not forward it to its transformers.
     """
+    check_cancelled()
     if not metadata:
         return getattr(model, method)(X)
     for part, part_method in _list_calls(model, method):
@@ -116,6 +118,7 @@ def fit_with_metadata(
     model: Any, X: Any, y: Any, metadata: Mapping[str, Array], params: dict[str, Any]
 ) -> Any:
     """Fit ``model``, with its fit ``params`` and the ``metadata`` that it uses."""
+    check_cancelled()
     if metadata and not params and is_plain_pipeline(model):
         *transformers, final_step = list_pipeline_steps(model)
         if any(

@@ -21,6 +21,7 @@ from .containers import as_array as as_array
 from .containers import get_axis_labels as get_axis_labels
 from .memory import check_memory_limit
 from .optional import is_instance_of
+from .parallel import check_cancelled
 from .typing import Array, Data, Estimator
 from .units import convert_to_seconds
 
@@ -44,6 +45,7 @@ def check_data(
     ``axes`` names the axes in error messages. ``dtype`` and ``accept_sparse`` go to
     ``check_array``. The result may share memory with ``X``: never write to it.
     """
+    check_cancelled()
     X = as_array(X)
     # check_array would return such an array unchanged, at a cost that dominates
     # small calls.

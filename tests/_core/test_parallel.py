@@ -1,3 +1,4 @@
+import signal
 import threading
 import time
 import warnings
@@ -7,7 +8,14 @@ from joblib import cpu_count, parallel_config
 from sklearn import config_context, get_config
 from threadpoolctl import threadpool_info, threadpool_limits
 
-from skneuro._core.parallel import limit_blas_threads, resolve_blas_jobs, run_tasks
+from skneuro import LinearDecoder, decoding_curve
+from skneuro._core.parallel import (
+    iter_batch_slices,
+    limit_blas_threads,
+    resolve_blas_jobs,
+    run_tasks,
+)
+from tests.common.estimators import make_trials
 
 pytestmark = pytest.mark.skipif(cpu_count() < 2, reason="needs two cores")
 
@@ -107,3 +115,45 @@ def test_blas_limit_lasts_until_the_last_overlapping_caller_exits():
         assert get_blas_thread_counts() == {1}
         second.__exit__(None, None, None)
         assert get_blas_thread_counts() == {2}
+
+
+X, Y = make_trials()
+
+
+@pytest.mark.skipif(not hasattr(signal, "pthread_kill"), reason="needs POSIX signals")
+@pytest.mark.parametrize(
+    "run_step",
+    [
+        lambda: list(iter_batch_slices(2, 8)),
+        lambda: run_in_threads(lambda: None, 1, 2),
+        lambda: LinearDecoder().fit(X, Y),
+        lambda: decoding_curve(LinearDecoder(), X, Y, window=8, cv=2, test=None),
+    ],
+    ids=["batches", "nested tasks", "fit", "analysis"],
+)
+def test_ctrl_c_ends_the_running_tasks(run_step):
+    threads = []
+    completed_threads = []
+    is_interrupted = threading.Event()
+    barrier = threading.Barrier(
+        2, lambda: signal.pthread_kill(threading.main_thread().ident, signal.SIGINT)
+    )
+
+    def run_task():
+        threads.append(threading.current_thread())
+        barrier.wait(60)
+        is_interrupted.wait(60)
+        run_step()
+        completed_threads.append(threading.current_thread())
+
+    previous_handler = signal.signal(signal.SIGINT, signal.default_int_handler)
+    try:
+        with pytest.raises(KeyboardInterrupt):
+            run_in_threads(run_task, 2, 2)
+    finally:
+        signal.signal(signal.SIGINT, previous_handler)
+        is_interrupted.set()
+    for thread in threads:
+        thread.join()
+    assert (len(threads), completed_threads) == (2, [])
+    assert len(run_in_threads(run_step, 2, 2)) == 2
