@@ -1,14 +1,15 @@
 """Values, channel names and times of the containers that hold recordings."""
 
 from collections.abc import Sequence
-from contextlib import suppress
 from typing import Any
 
 import numpy as np
 
+from .data_frames import check_numeric_columns, get_column_names, is_data_frame
 from .optional import is_instance_of
+from .sampling import SamplingInterval
 from .typing import Array, Data
-from .units import convert_to_seconds
+from .units import convert_to_seconds, is_index_coordinate
 
 # Dimension names by which a DataArray identifies its trial axis.
 _TRIAL_DIMENSIONS = ("trial", "trials", "epoch", "epochs")
@@ -27,9 +28,24 @@ def is_lazy_array(X: Data) -> bool:
     )
 
 
+def check_file_open(X: Data, name: str) -> None:
+    """Raise a ValueError for an h5py dataset whose file is closed."""
+    if is_instance_of(X, "h5py", "Dataset") and not X.id.valid:
+        raise ValueError(
+            f"{name} is stored in a file that is closed. Use it while the file is "
+            "open, inside the with block."
+        )
+
+
 def is_epochs(X: Data) -> bool:
-    """Return whether ``X`` is an ``mne.Epochs`` object."""
-    return is_instance_of(X, "mne.epochs", "BaseEpochs")
+    """Return whether ``X`` is MNE's ``Epochs``, ``EpochsTFR`` or ``EpochsSpectrum``."""
+    return is_instance_of(X, "mne.epochs", "BaseEpochs") or _has_frequencies(X)
+
+
+def _has_frequencies(X: Data) -> bool:
+    return is_instance_of(X, "mne.time_frequency.tfr", "EpochsTFR") or is_instance_of(
+        X, "mne.time_frequency.spectrum", "EpochsSpectrum"
+    )
 
 
 def is_item_sequence(X: Data) -> bool:
@@ -99,7 +115,6 @@ def _stack_items(X: Data) -> Data:
         return X if is_instance_of(X, "pandas", "Series") else np.asarray(items)
     arrays = align_items(items)
     if is_epochs(items[0]):
-        _check_equal_times(items)
         return np.concatenate(arrays)
     for index, array in enumerate(arrays):
         if np.shape(array) != np.shape(arrays[0]):
@@ -107,7 +122,6 @@ def _stack_items(X: Data) -> Data:
                 f"The input is ragged: item {index} has shape {np.shape(array)}, but "
                 f"item 0 has shape {np.shape(arrays[0])}. All items need one shape."
             )
-    _check_equal_times(items)
     return np.asarray(arrays)
 
 
@@ -118,15 +132,38 @@ def _get_epochs_data(epochs: Any) -> Array:
                 f"Channel {name!r} of the Epochs is a stimulus channel, which holds "
                 "the labels. Drop it first, for example with epochs.pick('data')."
             )
-    return epochs.get_data(copy=False, verbose=False)
+    if not _has_frequencies(epochs):
+        return epochs.get_data(copy=False, verbose=False)
+    data = epochs.data
+    if data.ndim > 3 + hasattr(epochs, "times"):
+        raise ValueError(
+            f"The {type(epochs).__name__} has shape {data.shape}, with an axis of "
+            "tapers or segments. Compute its power, averaged over that axis."
+        )
+    # Each frequency of each channel is one channel.
+    return data.reshape(len(data), -1, *data.shape[3:])
+
+
+def _get_epochs_labels(epochs: Any) -> tuple[Array | None, list[str]]:
+    names = list(epochs.ch_names)
+    if _has_frequencies(epochs):
+        names = [f"{name} {freq:g} Hz" for name in names for freq in epochs.freqs]
+    return epochs.times.copy() if hasattr(epochs, "times") else None, names
 
 
 def align_items(items: Sequence[Any]) -> list[Any]:
-    """Return each item as an array, with the channel order and unit of the first."""
+    """Return each item as an array, with the channel order and unit of the first.
+
+    Raises a ValueError if the items carry different times or sampling rates.
+    """
+    _check_equal_times(items)
+    _check_equal_rates(items)
     expected_names = _get_item_labels(items[0])[1]
     unit = get_value_unit(items[0])
     arrays = []
     for index, item in enumerate(items):
+        if is_data_frame(item):
+            check_numeric_columns(item, f"item {index}")
         array = as_array(convert_value_unit(item, unit))
         if _is_time_first(item):
             array = np.asarray(array).T
@@ -192,15 +229,60 @@ def are_times_equal(first: Array, second: Array) -> bool:
 
 
 def _check_equal_times(items: Sequence[Any]) -> None:
+    """Check that the times of each item are those of the first.
+
+    Single trials may end at different times; the caller checks their shapes.
+    """
     expected_times = _get_item_labels(items[0])[0]
     if expected_times is None:
         return
     for index, item in enumerate(items):
         times = _get_item_labels(item)[0]
-        if times is not None and not are_times_equal(times, expected_times):
+        if times is None:
+            continue
+        n_times = None if is_epochs(item) else min(len(times), len(expected_times))
+        if not are_times_equal(times[:n_times], expected_times[:n_times]):
             raise ValueError(
                 f"Item {index} has {_describe_times(times)}, but item 0 has "
                 f"{_describe_times(expected_times)}. All items need one time axis."
+            )
+
+
+def get_sampling_interval(X: Data) -> SamplingInterval | None:
+    """Return the time between the samples of a trial, if ``X`` carries it."""
+    times = get_axis_labels(X)[0]
+    if times is not None and len(times) > 1:
+        return SamplingInterval(float(times[-1] - times[0]) / (len(times) - 1))
+    intervals = _list_item_intervals(list(X)) if is_item_sequence(X) else {}
+    return _get_median_interval(intervals) if intervals else None
+
+
+def _list_item_intervals(items: Sequence[Any]) -> dict[int, SamplingInterval]:
+    """Return the sampling interval of each trial that has timestamps, by its index."""
+    intervals: dict[int, SamplingInterval] = {}
+    if not items or get_sample_times(items[0]) is None:
+        return intervals
+    for index, item in enumerate(items):
+        times = get_sample_times(item)
+        if times is not None and len(times) > 1 and (np.diff(times) > 0).all():
+            intervals[index] = SamplingInterval.from_timestamps(times)
+    return intervals
+
+
+def _get_median_interval(intervals: dict[int, SamplingInterval]) -> SamplingInterval:
+    return sorted(intervals.values())[(len(intervals) - 1) // 2]
+
+
+def _check_equal_rates(items: Sequence[Any]) -> None:
+    intervals = _list_item_intervals(items)
+    if not intervals:
+        return
+    median = _get_median_interval(intervals).seconds
+    for index, interval in intervals.items():
+        if interval.differs_from(median):
+            raise ValueError(
+                f"Item {index} is sampled at {1 / interval.seconds:g} Hz, but others "
+                f"are sampled at {1 / median:g} Hz. All items need one sampling rate."
             )
 
 
@@ -236,12 +318,17 @@ def get_axis_labels(X: Data) -> tuple[Array | None, list[str] | None]:
     if type(X) is np.ndarray and X.dtype != object:
         return None, None
     if is_item_sequence(X):
-        return _get_item_labels(next(iter(X), None))
+        times, names = _get_item_labels(next(iter(X), None))
+        if times is not None and not is_epochs(next(iter(X))):
+            times = _get_item_labels(max(X, key=np.size))[0]
+        return times, names
     if is_epochs(X):
-        return X.times.copy(), list(X.ch_names)
+        return _get_epochs_labels(X)
     if is_instance_of(X, "xarray", "DataArray"):
         return _get_data_array_labels(_order_dimensions(X))
-    if is_instance_of(X, "pynapple", "TsdFrame") or hasattr(type(X), "columns"):
+    if is_data_frame(X):
+        return None, get_column_names(X)
+    if is_instance_of(X, "pynapple", "TsdFrame"):
         return None, [str(label) for label in X.columns]
     if is_instance_of(X, "neo", "AnalogSignal", "IrregularlySampledSignal"):
         names = X.array_annotations.get("channel_names")
@@ -254,11 +341,16 @@ def _get_data_array_labels(X: Any) -> tuple[Array | None, list[str] | None]:
     names = None
     if X.ndim > 1 and X.dims[1] in X.coords and not is_time_dimension(X.dims[1]):
         names = [str(label) for label in X[X.dims[1]].to_numpy().tolist()]
-    if X.ndim == 3 and X.dims[2] in X.coords and is_time_dimension(X.dims[2]):
-        # A coordinate in frames or with text labels does not give times in seconds.
-        with suppress(ValueError):
-            times = convert_to_seconds(X[X.dims[2]], "times")
+    # Dates are not times within a trial.
+    if X.ndim == 3 and _has_time_coordinate(X, 2) and X[X.dims[2]].dtype.kind != "M":
+        times = convert_to_seconds(X[X.dims[2]], f"The coordinate {X.dims[2]!r}")
     return times, names
+
+
+def _has_time_coordinate(X: Any, axis: int) -> bool:
+    dimension = X.dims[axis]
+    has_coordinate = is_time_dimension(dimension) and dimension in X.coords
+    return has_coordinate and not is_index_coordinate(X[dimension])
 
 
 def get_sample_times(X: Data) -> Array | None:
@@ -276,7 +368,10 @@ def get_sample_times(X: Data) -> Array | None:
         and X.index.dtype.kind in "mM"
     ):
         return convert_to_seconds(X.index, "X.index", allow_dates=True)
-    is_data_array = is_instance_of(X, "xarray", "DataArray")
-    if is_data_array and is_time_dimension(X.dims[0]) and X.dims[0] in X.coords:
+    if (
+        is_instance_of(X, "xarray", "DataArray")
+        and X.ndim
+        and _has_time_coordinate(X, 0)
+    ):
         return convert_to_seconds(X[X.dims[0]], "X.time", allow_dates=True)
     return None

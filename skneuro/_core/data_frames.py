@@ -4,7 +4,7 @@ from typing import Any
 
 import narwhals.stable.v2 as nw
 import numpy as np
-from narwhals.dependencies import is_into_dataframe
+from narwhals.dependencies import is_into_dataframe, is_polars_lazyframe
 
 from .optional import is_instance_of
 from .typing import Array, Data
@@ -13,6 +13,11 @@ from .typing import Array, Data
 def is_data_frame(X: Data) -> bool:
     """Return whether ``X`` is a data frame that is held in memory."""
     return is_into_dataframe(X)
+
+
+def is_lazy_frame(X: Data) -> bool:
+    """Return whether ``X`` is a query whose ``collect`` method gives a data frame."""
+    return is_polars_lazyframe(X)
 
 
 def get_column_names(X: Any) -> list[str]:

@@ -10,12 +10,16 @@ from .typing import Array, Data
 
 _ONE_SECOND = np.timedelta64(1, "s")
 _UNIX_EPOCH = np.datetime64(0, "s")
+# The names of units are in lower case, and can be followed by the "s" of a plural.
 _UNITS_PER_SECOND = {
-    **dict.fromkeys(("s", "sec", "second", "seconds"), 1.0),
-    **dict.fromkeys(("ms", "msec", "millisecond", "milliseconds"), 1e3),
-    **dict.fromkeys(("us", "microsecond", "microseconds"), 1e6),
-    **dict.fromkeys(("min", "minute", "minutes"), 1 / 60),
+    **dict.fromkeys(("s", "sec", "second"), 1.0),
+    **dict.fromkeys(("ms", "msec", "millisecond"), 1e3),
+    **dict.fromkeys(("us", "\N{GREEK SMALL LETTER MU}s", "usec", "microsecond"), 1e6),
+    **dict.fromkeys(("ns", "nsec", "nanosecond"), 1e9),
+    **dict.fromkeys(("min", "minute"), 1 / 60),
+    **dict.fromkeys(("h", "hr", "hour"), 1 / 3600),
 }
+_INDEX_UNITS = ("bin", "frame", "index", "sample")
 
 
 def convert_to_seconds(times: Data, name: str, *, allow_dates: bool = False) -> Array:
@@ -84,13 +88,44 @@ def _convert_quantity(times: Any, name: str) -> Array:
     return np.asarray(magnitude * seconds_per_unit)
 
 
+def _get_unit_attribute(times: Any) -> Any:
+    return times.attrs.get("units", times.attrs.get("unit"))
+
+
+def _normalize_unit(unit: Any) -> str:
+    """Return the singular of a unit's name, in lower case."""
+    name = (unit.decode() if isinstance(unit, bytes) else str(unit)).strip().casefold()
+    return name if name in _UNITS_PER_SECOND else name.removesuffix("s")
+
+
 def _convert_data_array(times: Any, name: str) -> Array:
-    unit = times.attrs.get("units", times.attrs.get("unit", "s"))
-    if unit not in _UNITS_PER_SECOND:
+    unit = _get_unit_attribute(times) or "s"
+    if _normalize_unit(unit) not in _UNITS_PER_SECOND:
         raise ValueError(
-            f"{name} has units={unit!r}; expected one of {list(_UNITS_PER_SECOND)}."
+            f"{name} has units={unit!r}, which is not a known unit of time. Set the "
+            "attribute to one such as 's', 'ms' or 'min'."
         )
-    return times.to_numpy().astype(float) / _UNITS_PER_SECOND[unit]
+    return times.to_numpy().astype(float) / _UNITS_PER_SECOND[_normalize_unit(unit)]
+
+
+def is_index_coordinate(coordinate: Any) -> bool:
+    """Return whether a DataArray counts samples or frames, or holds text."""
+    unit = _normalize_unit(_get_unit_attribute(coordinate))
+    return unit in _INDEX_UNITS or coordinate.dtype.kind not in "iufmM"
+
+
+def has_time_unit(times: Data) -> bool:
+    """Return whether ``times`` states its unit, as plain numbers do not."""
+    if isinstance(times, list | tuple):
+        return bool(times) and has_time_unit(times[0])
+    if is_instance_of(times, "xarray", "DataArray") and _get_unit_attribute(times):
+        return True
+    return (
+        is_instance_of(times, "pynapple", "Ts", "Tsd", "TsGroup")
+        or is_instance_of(times, "quantities", "Quantity")
+        or np.asarray(times).dtype.kind == "m"
+        or isinstance(times, datetime.timedelta)
+    )
 
 
 def _convert_to_numpy(times: Data, name: str) -> Array:

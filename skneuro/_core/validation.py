@@ -10,8 +10,10 @@ from sklearn.utils.validation import check_array, check_is_fitted, validate_data
 
 from .containers import (
     align_items,
+    check_file_open,
     convert_value_unit,
     find_channel_order,
+    get_sampling_interval,
     get_value_unit,
     is_epochs,
     is_item_sequence,
@@ -19,6 +21,7 @@ from .containers import (
 )
 from .containers import as_array as as_array
 from .containers import get_axis_labels as get_axis_labels
+from .data_frames import check_numeric_columns, is_data_frame, is_lazy_frame
 from .memory import check_memory_limit
 from .optional import is_instance_of
 from .parallel import check_cancelled
@@ -92,6 +95,8 @@ def _prepare_container(X: Data, name: str) -> Data:
             "of make_epochs or bin_spikes, pass its X attribute; for spike times, call "
             "bin_spikes first."
         )
+    if is_lazy_frame(X):
+        raise TypeError(f"{name} is a lazy data frame. Pass {name}.collect().")
     if isinstance(X, Iterator):
         raise TypeError(f"{name} is an iterator, which is read only once. Pass a list.")
     if isinstance(X, np.ndarray) and X.dtype.kind == "c":
@@ -104,53 +109,34 @@ def _prepare_container(X: Data, name: str) -> Data:
             f"{name} is a continuous mne Raw recording, but trials or frames are "
             "expected. Cut it into trials with mne.Epochs or make_epochs."
         )
+    if type(X).__module__.startswith("mne."):
+        raise TypeError(
+            f"{name} is an mne {type(X).__name__}, which holds no single trials. Pass "
+            "Epochs, EpochsTFR or EpochsSpectrum."
+        )
     if is_lazy_array(X) and not isinstance(X, np.memmap):
+        check_file_open(X, name)
         n_bytes = math.prod(X.shape) * X.dtype.itemsize
         check_memory_limit(n_bytes, f"Loading {name} of shape {X.shape}")
         return np.asarray(X)
-    if is_instance_of(X, "pandas", "DataFrame"):
-        return _prepare_data_frame(X, name)
+    if is_data_frame(X):
+        check_numeric_columns(X, name)
+    if is_instance_of(X, "pandas", "DataFrame") and any(
+        getattr(dtype, "fill_value", 0) != 0 for dtype in X.dtypes
+    ):
+        # Conversion to a SciPy matrix would replace these fill values by zeros.
+        return X.to_numpy()
     if is_instance_of(X, "pynapple", "Tsd", "TsdFrame", "TsdTensor"):
         return np.asarray(X)
     return X
 
 
-def _prepare_data_frame(X: Any, name: str) -> Data:
-    dtypes = set(X.dtypes)
-    if any(dtype.kind in "OMm" for dtype in dtypes):
-        for label, column in X.items():
-            if not _is_numeric_column(column):
-                raise ValueError(
-                    f"Column {label!r} of {name} has dtype {column.dtype} and does not "
-                    "hold numbers. Keep only the columns of channels."
-                )
-    if any(getattr(dtype, "fill_value", 0) != 0 for dtype in dtypes):
-        # Conversion to a SciPy matrix would replace these fill values by zeros.
-        return X.to_numpy()
-    return X
+def check_trial_list(X: Data, *, dtype: Any = FLOATS, name: str = "X") -> list[Array]:
+    """Return finite trials of one dtype, which may differ in length.
 
-
-def _is_numeric_column(column: Any) -> bool:
-    if column.dtype.kind != "O":
-        return column.dtype.kind not in "Mm"
-    try:
-        column.astype(float)
-    except (TypeError, ValueError):
-        return False
-    return True
-
-
-def check_ragged_trials(
-    X: Data, *, dtype: Any = FLOATS, name: str = "X"
-) -> tuple[Array, Array]:
-    """Return trials as a 3-D array, zero-padded at the end, and each trial's length.
-
-    ``X`` is a sequence of (n_channels, n_times) arrays that may differ in ``n_times``,
-    or any input of `check_data`, whose errors this function shares.
+    ``X`` is a sequence of (n_channels, n_times) arrays. The trials may share memory
+    with it.
     """
-    if not is_ragged(X):
-        trials = as_trials(check_data(X, dtype=dtype, name=name))
-        return trials, np.full(len(trials), trials.shape[2])
     items = [np.asarray(item) for item in align_items(list(X))]
     for index, item in enumerate(items):
         if item.ndim != 2 or len(item) != len(items[0]):
@@ -164,17 +150,39 @@ def check_ragged_trials(
                 f"Trial {index} of {name} has shape {item.shape}: its time axis is "
                 "empty."
             )
-    lengths = np.array([item.shape[1] for item in items])
-    padded_shape = (len(items), len(items[0]), lengths.max())
-    padded_dtype = np.result_type(*{item.dtype for item in items})
-    check_memory_limit(
-        math.prod(padded_shape) * padded_dtype.itemsize,
-        f"Padding {name} to shape {padded_shape}",
+    # One array of all samples has the dtype that a 3-D array of the trials would have.
+    samples = check_array(
+        np.hstack(items), dtype=dtype, ensure_all_finite=False, input_name=name
     )
-    padded = np.zeros(padded_shape, padded_dtype)
-    for trial, item in zip(padded, items):
-        trial[:, : item.shape[1]] = item
-    return check_data(padded, dtype=dtype, name=name), lengths
+    stops = np.cumsum([item.shape[1] for item in items])
+    trials = np.hsplit(samples, stops[:-1])
+    for index, trial in enumerate(trials):
+        check_finite(trial, axes=(f"trial {index}, channel", "time"), name=name)
+    return trials
+
+
+def check_ragged_trials(
+    X: Data, *, dtype: Any = FLOATS, name: str = "X"
+) -> tuple[Array, Array]:
+    """Return trials as a 3-D array, zero-padded at the end, and each trial's length.
+
+    ``X`` is any input of `check_trial_list` or `check_data`.
+    """
+    if not is_ragged(X):
+        array = as_trials(check_data(X, dtype=dtype, name=name))
+        return array, np.full(len(array), array.shape[2])
+    trials = check_trial_list(X, dtype=dtype, name=name)
+    lengths = np.array([trial.shape[1] for trial in trials])
+    shape = (len(trials), len(trials[0]), int(lengths.max()))
+    check_memory_limit(
+        math.prod(shape) * trials[0].itemsize,
+        f"Padding {name} to shape {shape}",
+        f"Crop the longest trials; the first of them is trial {lengths.argmax()}.",
+    )
+    padded = np.zeros(shape, trials[0].dtype)
+    for row, trial in zip(padded, trials):
+        row[:, : trial.shape[1]] = trial
+    return padded, lengths
 
 
 def is_ragged(X: Data) -> bool:
@@ -265,22 +273,22 @@ def _check_fitted_shape(
 
 def _check_features(estimator: Estimator, X: Data, array: Any, *, reset: bool) -> None:
     """Set or check ``n_features_in_`` and ``feature_names_in_``."""
-    is_data_frame = hasattr(type(X), "columns")
-    if not is_data_frame and not hasattr(estimator, "feature_names_in_"):
+    has_columns = is_data_frame(X)
+    if not has_columns and not hasattr(estimator, "feature_names_in_"):
         # Without names, these two cases are all that validate_data would do.
         if reset:
             estimator.n_features_in_ = array.shape[1]
         if array.shape[1] == getattr(estimator, "n_features_in_", None):
             return
-    named_input = X if is_data_frame else array
+    named_input = X if has_columns else array
     validate_data(estimator, named_input, reset=reset, skip_check_array=True)
 
 
 def record_labels(estimator: Estimator, X: Data, *, has_channels: bool = True) -> None:
     """Store the channel names, sampling interval and unit that ``X`` carries."""
-    times, channel_names = get_axis_labels(X)
-    estimator._channel_names = channel_names if has_channels else None
-    estimator._sampling_interval = _compute_sampling_interval(times)
+    interval = get_sampling_interval(X)
+    estimator._channel_names = get_axis_labels(X)[1] if has_channels else None
+    estimator._sampling_interval = interval and interval.seconds
     estimator._value_unit = get_value_unit(X)
 
 
@@ -289,26 +297,19 @@ def match_fitted_labels(estimator: Estimator, X: Data, array: Any) -> Any:
 
     Raises a ValueError if ``X`` has other channels or another sampling interval.
     """
-    times, names = get_axis_labels(X)
+    names = get_axis_labels(X)[1]
     reference = f"the data that {type(estimator).__name__} was fitted with"
-    interval = _compute_sampling_interval(times)
+    interval = get_sampling_interval(X)
     fitted_interval = getattr(estimator, "_sampling_interval", None)
-    # The tolerance admits the measured rates of one acquisition system.
-    if interval and fitted_interval and abs(interval / fitted_interval - 1) > 0.01:
+    if interval and fitted_interval and interval.differs_from(fitted_interval):
         raise ValueError(
-            f"X is sampled at {1 / interval:g} Hz, but {reference} was sampled at "
-            f"{1 / fitted_interval:g} Hz."
+            f"X is sampled at {1 / interval.seconds:g} Hz, but {reference} was "
+            f"sampled at {1 / fitted_interval:g} Hz."
         )
     fitted_names = getattr(estimator, "_channel_names", None)
     if names is None or fitted_names is None or names == fitted_names:
         return array
     return array[:, find_channel_order(names, fitted_names, "X", reference)]
-
-
-def _compute_sampling_interval(times: Array | None) -> float | None:
-    if times is None or len(times) < 2:
-        return None
-    return float(times[-1] - times[0]) / (len(times) - 1)
 
 
 def as_trials(X: Array) -> Array:

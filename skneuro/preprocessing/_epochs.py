@@ -1,23 +1,25 @@
 """Extraction of trials from a continuous recording."""
 
-import math
 from numbers import Integral, Real
 from typing import Any
 
 import numpy as np
-from sklearn.utils import Bunch, check_scalar
+from sklearn.utils import Bunch
 
 from .._core.labels import check_per_sample_values
 from .._core.memory import check_memory_limit
 from .._core.seeds import make_rng
+from .._core.sklearn_private import Interval, StrOptions, validate_params
 from .._core.typing import Array, Data, Seed
 from .._core.warning import warn_caller
 from ._controls import draw_controls, merge_groups
-from ._frame_clock import FrameClock, RegularClock, TrialFrames
+from ._frame_clock import FrameClock, RegularClock, TrialFrames, exclude_intervals
 from ._recording import Recording
 from ._times import (
     MAX_MISREAD_SFREQ,
+    MIN_MISREAD_INTERVAL,
     check_common_unit,
+    check_distinct_events,
     check_events,
     check_seconds,
     group_overlapping_intervals,
@@ -28,6 +30,17 @@ from ._times import (
 _MAX_OUTSIDE_FRACTION = 0.1
 
 
+@validate_params(
+    {
+        "sfreq": [Interval(Real, 0, None, closed="neither"), None],
+        "n_controls": [
+            Interval(Integral, 0, None, closed="left"),
+            StrOptions({"match"}),
+        ],
+        "max_filled_frames": [Interval(Integral, 0, None, closed="left")],
+    },
+    prefer_skip_nested_validation=True,
+)
 def make_epochs(
     recording: Data,
     event_times: Data,
@@ -81,7 +94,7 @@ def make_epochs(
     max_filled_frames : int, default=3
         Up to this many consecutive frames that are missing from the timestamps are
         filled with the nearest frame, with a warning. A longer run is a gap, as is
-        any time outside a pynapple ``time_support``.
+        any time outside a pynapple ``time_support`` or in NWB's ``invalid_times``.
     random_state : int, RandomState instance or None, default=None
         Seeds the controls.
 
@@ -121,7 +134,6 @@ def make_epochs(
     >>> epochs.X.shape, epochs.groups
     ((6, 4, 61), array([0, 0, 0, 0, 1, 1]))
     """
-    _check_parameters(sfreq, n_controls, max_filled_frames)
     all_event_times, durations = check_events(event_times)
     tmin, tmax = resolve_trial_span(tmin, tmax, durations)
     y = np.ones(len(all_event_times), dtype=int)
@@ -136,11 +148,18 @@ def make_epochs(
         ("event_times", "the frame times"),
         is_data_sparse=sfreq is None and clock.sfreq <= MAX_MISREAD_SFREQ,
     )
+    if sfreq is None:
+        _check_frame_period(clock, tmax - tmin)
     lags = _make_lags(tmin, tmax, clock)
+    check_distinct_events(all_event_times, tmax - tmin)
+    if source.invalid_intervals is not None:
+        exclude_intervals(clock, source.invalid_intervals)
+        if not len(clock.segments):
+            raise ValueError("All of recording lies in its file's invalid_times.")
     _check_result_size(source, len(y), n_controls, len(lags))
 
     frames = clock.select_frames(all_event_times, lags)
-    _report_incomplete_trials(frames.is_complete, clock, source.shape)
+    _report_incomplete_trials(frames.is_complete, clock, source)
     event_index = np.flatnonzero(frames.is_complete)
     if lockout is not None:
         lockout = check_seconds(lockout, "lockout")
@@ -187,22 +206,6 @@ def make_epochs(
     )
 
 
-def _check_parameters(
-    sfreq: float | None, n_controls: int | str, max_filled_frames: int
-) -> None:
-    # validate_params inspects the signature in every call, which would take as long
-    # as cutting a hundred small trials.
-    if sfreq is not None and not (isinstance(sfreq, Real) and 0 < sfreq < math.inf):
-        raise ValueError(f"sfreq must be a positive number, in Hz; got {sfreq!r}.")
-    if n_controls != "match" and not (
-        isinstance(n_controls, int | np.integer) and n_controls >= 0
-    ):
-        raise ValueError(
-            f"n_controls must be 'match' or a non-negative int; got {n_controls!r}."
-        )
-    check_scalar(max_filled_frames, "max_filled_frames", Integral, min_val=0)
-
-
 def _check_event_labels(labels: Data, n_events: int) -> Array:
     if not hasattr(labels, "__len__") or len(labels) != n_events:
         raise ValueError(f"labels has shape {np.shape(labels)}, for {n_events} events.")
@@ -222,6 +225,17 @@ def _check_orientation(
             f"{is_outside.sum()} of {len(event_times)} events follow the end of "
             f"recording, whose shape {shape} is read as (n_frames, n_channels). It "
             "may need to be transposed; if not, remove these events."
+        )
+
+
+def _check_frame_period(clock: FrameClock, trial_duration: float) -> None:
+    """Reject timestamps that are in milliseconds or samples, as the events may be."""
+    period = 1 / clock.sfreq
+    if trial_duration > 0 and period > max(trial_duration, MIN_MISREAD_INTERVAL):
+        raise ValueError(
+            f"The frames are {period:g} s apart, but a trial lasts {trial_duration:g} "
+            "s. The frame times and event_times may be in milliseconds or samples; "
+            "convert them to seconds."
         )
 
 
@@ -252,15 +266,16 @@ def _check_result_size(
 
 
 def _report_incomplete_trials(
-    is_complete: Array, clock: FrameClock, shape: tuple[int, int]
+    is_complete: Array, clock: FrameClock, source: Recording
 ) -> None:
     if is_complete.all():
         return
+    gaps = "" if source.invalid_intervals is None else ", such as invalid_times"
     message = (
         f"{np.sum(~is_complete)} of {len(is_complete)} trials (first: event "
-        f"{is_complete.argmin()}) extend outside the recording or across a gap in it. "
-        f"The recording of shape {shape}, read as (n_frames, n_channels), spans "
-        f"{clock.start_time:g} to {clock.stop_time:g} s."
+        f"{is_complete.argmin()}) extend outside the recording or across a gap in "
+        f"it{gaps}. The recording of shape {source.shape}, read as (n_frames, "
+        f"n_channels), spans {clock.start_time:g} to {clock.stop_time:g} s."
     )
     if not is_complete.any():
         raise ValueError(f"{message} Check that all times are in seconds.")

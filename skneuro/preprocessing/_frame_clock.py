@@ -5,6 +5,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy.ndimage import median_filter
 
+from .._core.sampling import estimate_period
 from .._core.typing import Array
 
 # Tolerances are in frame periods.
@@ -17,10 +18,6 @@ _MAX_FRAME_DISTANCE = 0.75
 # persist. A running median over this many frames separates the two.
 _JITTER_WINDOW = 9
 _MAX_PERSISTENT_DELAY = 0.6
-# Measuring the period over this many frames divides the effect of jitter by as much.
-# Each estimate is precise enough to count the periods in the next span.
-_PERIOD_LAGS = (4, 8, 16, 32, 64, 128, 256, 512)
-_MAX_PERIOD_SPANS = 2**11
 
 
 class TrialFrames(NamedTuple):
@@ -56,8 +53,9 @@ class RegularClock:
     def select_frames(self, event_times: Array, lags: Array) -> TrialFrames:
         """Return the frames at ``lags``, in frame periods, from each event."""
         anchors = self.find_nearest_frames(event_times)
-        is_complete = anchors >= -min(lags[0], 0)
-        is_complete &= anchors <= self.segments[0, 1] - max(lags[-1], 0)
+        bounds = _find_segment_bounds(self.segments, anchors)
+        is_complete = anchors + min(lags[0], 0) >= bounds[:, 0]
+        is_complete &= anchors + max(lags[-1], 0) <= bounds[:, 1]
         indices = anchors[is_complete, np.newaxis] + lags
         return TrialFrames(is_complete, indices, np.zeros(indices.shape, dtype=bool))
 
@@ -81,7 +79,7 @@ class TimestampClock:
                 f"{np.argmax(intervals <= 0) + 1}."
             )
         self.times = times
-        self.sfreq = 1 / _estimate_period(times, intervals)
+        self.sfreq = 1 / estimate_period(times, intervals)
         self.start_time = times[0]
         self.stop_time = times[-1]
         max_interval = (1 + max_filled_frames + _MISSING_FRAME_EXCESS) / self.sfreq
@@ -104,8 +102,7 @@ class TimestampClock:
 
     def select_frames(self, event_times: Array, lags: Array) -> TrialFrames:
         anchors = self.find_nearest_frames(event_times)
-        segment_ids = self.segments[:, 0].searchsorted(anchors, side="right") - 1
-        bounds = self.segments[segment_ids]
+        bounds = _find_segment_bounds(self.segments, anchors)
         # Each segment extends half a period beyond its outer frames.
         lag_bounds = (self.times[bounds] - event_times[:, np.newaxis]) * self.sfreq
         is_complete = lag_bounds[:, 0] - 0.5 <= min(lags[0], 0)
@@ -148,26 +145,20 @@ class TimestampClock:
 FrameClock = RegularClock | TimestampClock
 
 
-def _estimate_period(times: Array, intervals: Array) -> float:
-    """Return the frame period, unbiased by jitter, missing frames and gaps."""
-    median = _compute_lower_median(intervals)
-    # The mean, unlike the median, is not biased by timestamps rounded to milliseconds.
-    is_typical = np.abs(intervals - median) <= _MISSING_FRAME_EXCESS * median
-    period = intervals[is_typical].mean()
-    if is_typical.all():
-        return float(period)
-    stride = 1 + len(times) // _MAX_PERIOD_SPANS
-    for lag in _PERIOD_LAGS:
-        if len(times) > 2 * lag:
-            spans = times[lag::stride] - times[:-lag:stride]
-            n_periods = np.maximum(np.round(spans / period), 1)
-            period = _compute_lower_median(spans / n_periods)
-    return float(period)
+def _find_segment_bounds(segments: Array, frames: Array) -> Array:
+    """Return the segment that contains each frame, or any if there is none."""
+    return segments[segments[:, 0].searchsorted(frames, side="right") - 1]
 
 
-def _compute_lower_median(values: Array) -> float:
-    middle = (len(values) - 1) // 2
-    return np.partition(values, middle)[middle]
+def exclude_intervals(clock: FrameClock, intervals: Array) -> None:
+    """Make a gap in the segments of ``clock`` for each row (start, stop) of times."""
+    n_frames = clock.segments[-1, 1] + 1
+    # Clipping keeps distant and infinite times from overflowing a frame index.
+    times = intervals.clip(clock.start_time, clock.stop_time + 1 / clock.sfreq)
+    frames = np.sort(clock.count_frames_before(times), axis=0).clip(0, n_frames)
+    edges = np.unique(np.r_[clock.segments[:, 0], frames.ravel(), n_frames])
+    n_started, n_ended = (limit.searchsorted(edges[:-1], "right") for limit in frames.T)
+    clock.segments = np.column_stack([edges[:-1], edges[1:] - 1])[n_started == n_ended]
 
 
 def _find_misaligned_trials(delays: Array) -> Array:

@@ -14,7 +14,7 @@ from .._core.sklearn_private import Interval, validate_params
 from .._core.typing import Data
 from .._core.validation import FRAMES, check_data
 from ._frame_clock import TimestampClock
-from ._recording import get_frame_times, get_gap_times
+from ._recording import check_channel_columns, get_frame_times, get_gap_times
 
 
 @validate_params(
@@ -39,7 +39,8 @@ def make_lagged_frames(
     ----------
     X : {array-like, sparse matrix} of shape (n_frames, n_neurons)
         Frames in recording order. If they carry timestamps, as a pynapple
-        ``TsdFrame`` does, no trial extends across a missing frame.
+        ``TsdFrame`` does, no trial extends across a missing frame. Nor does one with
+        the whole result of :func:`bin_spikes`, which can stand for its frames.
     n_before : int
         Number of earlier frames in each trial.
     n_after : int, default=0
@@ -70,14 +71,19 @@ def make_lagged_frames(
     >>> lagged.X[:, 0].tolist(), lagged.frame_index.tolist()
     ([[0.0, 1.0], [1.0, 2.0], [3.0, 4.0]], [1, 2, 4])
     """
+    segments = None
+    if isinstance(X, Bunch) and "X" in X:
+        X, segments = X.X, X.get("groups")
+    check_channel_columns(X, "X")
     frames = check_data(X, axes=FRAMES, accept_sparse="csr")
     n_frames = frames.shape[0]
     n_lags = n_before + 1 + n_after
     group_codes = encode_groups(groups, n_frames)
 
     is_boundary = np.zeros(n_frames - 1, dtype=bool)
-    if group_codes is not None:
-        is_boundary |= np.diff(group_codes) != 0
+    for codes in (group_codes, encode_groups(segments, n_frames)):
+        if codes is not None:
+            is_boundary |= np.diff(codes) != 0
     frame_times = get_frame_times(X)
     if frame_times is not None and n_frames > 1:
         clock = TimestampClock(frame_times, 0, get_gap_times(X))

@@ -1,6 +1,7 @@
 """Access to a continuous recording in any container, without reading all of it."""
 
 import math
+import re
 from typing import Any
 
 import numpy as np
@@ -8,20 +9,35 @@ from scipy import sparse
 
 from .._core.containers import (
     as_array,
+    check_file_open,
     get_axis_labels,
     get_sample_times,
     is_lazy_array,
     is_time_dimension,
 )
+from .._core.data_frames import (
+    check_numeric_columns,
+    get_column,
+    get_column_names,
+    is_data_frame,
+)
 from .._core.optional import is_instance_of
 from .._core.typing import Array, Data
 from .._core.validation import FRAMES, check_data, check_finite, check_timestamps
 from ._frame_clock import FrameClock, RegularClock, TimestampClock
+from ._nwb import check_series, is_nwb_container, read_invalid_intervals
 
 # Trials are transposed in batches that fit in a processor's L2 cache.
 _BATCH_VALUES = 2**15
 # A nominal sfreq may differ by this fraction from the rate of the timestamps.
 _SFREQ_TOLERANCE = 0.02
+# Names of columns that may hold timestamps or a row number. pandas and polars
+# read the unnamed index of a CSV file as the last two.
+_TIME_COLUMN_PATTERN = re.compile(
+    r"(t|time|timestamp|frame|sample|index)s?([ _.(\[].*)?|.*[ _](time|timestamp)s?"
+    r"|unnamed: 0|",
+    re.IGNORECASE,
+)
 
 
 class Recording:
@@ -31,6 +47,7 @@ class Recording:
         self.channel_names: list[str] | None = None
         self.timestamps: Array | None = None
         self.gap_times: Array | None = None
+        self.invalid_intervals: Array | None = None
         self.sfreq: float | None = None
         self.start_time = 0.0
         self.gain: Any = 1.0
@@ -42,9 +59,10 @@ class Recording:
 
     def _unwrap_container(self, recording: Data) -> Data:
         """Store what the container carries, and return its values."""
-        if is_instance_of(recording, "pynwb", "TimeSeries"):
+        if is_nwb_container(recording):
             self._read_nwb_attributes(recording)
             return recording.data
+        check_channel_columns(recording, "recording")
         recording = _move_time_first(recording)
         self.channel_names = get_axis_labels(recording)[1]
         self.timestamps = get_frame_times(recording)
@@ -53,6 +71,8 @@ class Recording:
         return recording if self.gap_times is None else recording.values
 
     def _read_nwb_attributes(self, series: Any) -> None:
+        check_series(series)
+        self.invalid_intervals = read_invalid_intervals(series)
         if series.timestamps is None:
             self.sfreq = float(series.rate)
             self.start_time = float(series.starting_time)
@@ -146,6 +166,20 @@ class Recording:
         )
 
 
+def check_channel_columns(X: Data, name: str) -> None:
+    """Reject a data frame that has a column of text, times or row numbers."""
+    if not is_data_frame(X):
+        return
+    check_numeric_columns(X, name)
+    for column_name in filter(_TIME_COLUMN_PATTERN.fullmatch, get_column_names(X)):
+        steps = np.diff(np.asarray(get_column(X, column_name), dtype=float))
+        if len(steps) > 1 and (steps > 0).all():
+            raise ValueError(
+                f"Column {column_name!r} of {name} increases in every row, so it holds "
+                "times or row numbers. Keep only the columns of channels."
+            )
+
+
 def get_frame_times(recording: Data) -> Array | None:
     """Return the timestamps of the rows. Dates count from the first row."""
     times = get_sample_times(recording)
@@ -176,14 +210,15 @@ def _move_time_first(recording: Data) -> Data:
 
 def _check_frames(recording: Data) -> Any:
     """Return a 1-D or 2-D recording without reading or converting its values."""
+    check_file_open(recording, "recording")
     if sparse.issparse(recording):
         return sparse.csr_array(recording)
     frames = recording if is_lazy_array(recording) else np.asarray(as_array(recording))
+    if frames.dtype.kind not in "biuf":
+        return check_data(recording, axes=FRAMES, name="recording")
     if frames.ndim not in (1, 2) or 0 in frames.shape:
         raise ValueError(
             f"recording has shape {frames.shape}; it must be (n_frames, n_channels), "
             "with neither axis empty."
         )
-    if frames.dtype.kind not in "biuf":
-        return check_data(recording, axes=FRAMES, name="recording")
     return frames

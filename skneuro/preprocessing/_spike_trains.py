@@ -5,14 +5,16 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from .._core.containers import as_array
+from .._core.containers import as_array, is_item_sequence
+from .._core.data_frames import get_column, is_data_frame
 from .._core.jit import compile_kernel
 from .._core.labels import encode_groups
 from .._core.optional import is_instance_of
 from .._core.typing import Array, Data
-from .._core.units import convert_to_seconds
+from .._core.units import convert_to_seconds, has_time_unit
 from .._core.validation import check_finite
 from ._edges import get_rounding_error
+from ._nwb import check_units_table, is_nwb_container, read_invalid_intervals
 
 # A Poisson process is silent for this many mean intervals with probability 5e-5.
 _MAX_SILENT_INTERVALS = 10
@@ -43,11 +45,13 @@ class SpikeTrains(NamedTuple):
     """The units of one recording or trial.
 
     An entry of ``observed_intervals`` is None if the input does not specify it.
+    ``valid_intervals`` is the time outside NWB's ``invalid_times``.
     """
 
     names: Array
     times: list[Array]
     observed_intervals: list[ObservedIntervals | None]
+    valid_intervals: ObservedIntervals | None = None
 
     def count_spikes(self) -> int:
         """Return the number of spikes of all units."""
@@ -148,6 +152,14 @@ def split_units(spike_times: Data, units: Data) -> SpikeTrains:
     return SpikeTrains(names, trains, [intervals] * len(trains))
 
 
+def has_spike_time_unit(spike_times: Data) -> bool:
+    """Return whether spike times in any layout state their unit."""
+    item = spike_times
+    while (isinstance(item, dict) or is_item_sequence(item)) and len(item):
+        item = next(iter(item.values() if isinstance(item, dict) else item))
+    return is_nwb_container(item) or _is_neo_train_list(item) or has_time_unit(item)
+
+
 def read_units(spike_times: Data, name: str = "spike_times") -> SpikeTrains:
     """Return the units of a sequence, a mapping, a table or a single spike train."""
     names, items, table_intervals = _unpack_units(spike_times, name)
@@ -171,26 +183,31 @@ def read_units(spike_times: Data, name: str = "spike_times") -> SpikeTrains:
         intervals = [
             _get_observed_intervals(item, [train]) for item, train in zip(items, trains)
         ]
-    return SpikeTrains(np.fromiter(names, dtype=object), trains, intervals)
+    valid_intervals = _get_valid_intervals(spike_times)
+    return SpikeTrains(np.fromiter(names, object), trains, intervals, valid_intervals)
 
 
 def _unpack_units(spike_times: Data, name: str) -> tuple[list[Any], list[Any], Any]:
     """Return the name and spike times of each unit, and a table's obs_intervals."""
-    if is_instance_of(spike_times, "pynwb.misc", "Units"):
+    if spike_times is None:
+        raise ValueError(f"{name} is None, as nwb.units is in a file without units.")
+    if is_nwb_container(spike_times):
+        check_units_table(spike_times, name)
         has_intervals = "obs_intervals" in spike_times.colnames
         return (
             np.asarray(spike_times.id[:]).tolist(),
             list(spike_times["spike_times"][:]),
             spike_times["obs_intervals"][:] if has_intervals else None,
         )
-    if is_instance_of(spike_times, "pandas", "DataFrame"):
-        column = spike_times.get("spike_times")
+    if is_data_frame(spike_times):
+        column = get_column(spike_times, "spike_times")
         if column is None or column.dtype != object:
             raise ValueError(
                 f"{name} is a DataFrame without a column 'spike_times' that holds one "
                 f"array per unit. {_TABLE_HINT}"
             )
-        return column.index.tolist(), list(column), spike_times.get("obs_intervals")
+        index = getattr(spike_times, "index", np.arange(len(column)))
+        return index.tolist(), list(column), get_column(spike_times, "obs_intervals")
     if is_instance_of(spike_times, "pynapple", "Tsd", "TsdFrame"):
         raise ValueError(
             f"{name} is a {type(spike_times).__name__}. If its values are the unit of "
@@ -294,9 +311,19 @@ def _get_observed_intervals(item: Any, trains: list[Array]) -> ObservedIntervals
     return ObservedIntervals(limits[:1], limits[1:], is_estimated=True)
 
 
+def _get_valid_intervals(spike_times: Data) -> ObservedIntervals | None:
+    rows = (
+        read_invalid_intervals(spike_times) if is_nwb_container(spike_times) else None
+    )
+    if rows is None:
+        return None
+    starts, stops, _ = _merge_intervals(rows)
+    return ObservedIntervals(np.append(-np.inf, stops), np.append(starts, np.inf))
+
+
 def _merge_intervals(intervals: Data) -> ObservedIntervals:
     """Return disjoint intervals that cover the same time as (start, stop) rows."""
-    rows = np.asarray(intervals, dtype=float).reshape(-1, 2)
+    rows = np.asarray(list(intervals), dtype=float).reshape(-1, 2)
     starts, stops = np.sort(rows, axis=0).T
     is_continued = starts[1:] <= stops[:-1] + _BOUNDARY_TOLERANCE
     continued_indices = np.flatnonzero(is_continued)

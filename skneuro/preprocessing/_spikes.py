@@ -14,22 +14,33 @@ from .._core.units import convert_to_seconds
 from .._core.validation import check_timestamps
 from .._core.warning import warn_caller
 from ._edges import get_rounding_error
-from ._spike_trains import SpikeTrains, read_trials, read_units, split_units
+from ._spike_trains import (
+    SpikeTrains,
+    has_spike_time_unit,
+    read_trials,
+    read_units,
+    split_units,
+)
 from ._times import (
+    MIN_MISREAD_INTERVAL,
     check_common_unit,
+    check_distinct_events,
     check_events,
     check_seconds,
     group_overlapping_intervals,
     resolve_trial_span,
 )
+from ._unobserved import handle_unobserved_bins
 
 # In seconds. It covers the rounding error of times from which an origin of up to 1e6 s
 # was subtracted, and is the resolution of pynapple.
 _EDGE_TOLERANCE = 1e-9
 # The spacing of float64 Unix times. Differences between them are multiples of it.
 _UNIX_TIME_SPACING = 2.0**-22
-# Read as seconds, millisecond times of a unit at 200 Hz give this rate.
-_MAX_MISREAD_RATE = 0.2
+# Read as seconds, 90 s of millisecond times exceed a day, and trials cover at most a
+# few thousandths of them.
+_MIN_MISREAD_SPAN = 86_400
+_MAX_MISREAD_COVERAGE = 0.01
 _MAX_BINS = 2**32
 
 
@@ -91,7 +102,8 @@ def bin_spikes(
         What to do where a unit was not recorded, according to pynapple's
         ``time_support``, NWB's ``obs_intervals``, or neo's ``t_start`` and ``t_stop``.
         "drop" removes those trials or frames, and "drop_units" those units, with a
-        warning. "nan" keeps all, and sets those bins to NaN.
+        warning. "nan" keeps all, and sets those bins to NaN. In NWB's
+        ``invalid_times``, "drop_units" too removes the trials or frames.
 
     Returns
     -------
@@ -104,8 +116,9 @@ def bin_spikes(
             The end of each bin, which is when its count is known.
         units : ndarray of shape (n_units,)
             The id or name that each unit carries, else its index.
-        groups : ndarray of shape (n_trials,)
-            For trials only. Equal for trials that overlap in time.
+        groups : ndarray of shape (n_trials,) or (n_bins,)
+            Equal for trials that overlap in time. For frames, it numbers the unbroken
+            segments between unobserved times.
         event_index : ndarray of shape (n_trials,)
             For trials only. Each trial's index into the given events.
         trial_times : ndarray of shape (n_trials,)
@@ -158,7 +171,10 @@ def bin_spikes(
         arguments = (origins[rows], bins.edges, bins.size, X[rows])
         for unit, train in enumerate(recording.times):
             n_counted += _count_spikes(train, *arguments, unit)
+    if bins.edges[1] - bins.edges[0] < MIN_MISREAD_INTERVAL:
+        _check_time_scale(spike_times, recordings, 0 if returns_frames else n_counted)
     if trials is None and not returns_frames:
+        check_distinct_events(events, bins.edges[-1] - bins.edges[0])
         _check_events_in_recording(recordings[0], events, bins)
     if not n_counted:
         warn_caller(
@@ -174,9 +190,7 @@ def bin_spikes(
     if not returns_frames and trials is None:
         duration = bins.edges[-1] - bins.edges[0] - 2 * tolerance
         result.groups = group_overlapping_intervals(events, events + duration)
-    is_observed = _find_observed_bins(recordings, events, bins, shape)
-    if is_observed is not None:
-        _handle_unobserved_bins(result, is_observed, unobserved)
+    handle_unobserved_bins(result, recordings, events, bins.edges, unobserved)
     if returns_frames:
         result.X = result.X[0].T
     return result
@@ -202,7 +216,7 @@ def _resolve_events(
             events,
             (first, last),
             ("event_times", "spike_times"),
-            is_data_sparse=n_spikes < _MAX_MISREAD_RATE * unit_seconds,
+            is_data_sparse=n_spikes * MIN_MISREAD_INTERVAL < unit_seconds,
         )
     if durations is None:
         seconds = convert_to_seconds(event_times, "event_times").ravel()
@@ -310,6 +324,30 @@ def _count_spikes(
     return n_counted
 
 
+def _check_time_scale(
+    spike_times: Data, recordings: list[SpikeTrains], n_in_trials: int
+) -> None:
+    """Reject spike times in milliseconds or samples, as the events may be too.
+
+    Such spikes seem to be far apart, to lie outside the trials, and to last for days.
+    Sparse events in seconds show some of these signs, but rarely all.
+    """
+    n_spikes = sum(recording.count_spikes() for recording in recordings)
+    if n_in_trials >= _MAX_MISREAD_COVERAGE * n_spikes:
+        return
+    span = sum(np.ptp(item.get_range()) for item in recordings if item.count_spikes())
+    if span < _MIN_MISREAD_SPAN or has_spike_time_unit(spike_times):
+        return
+    intervals = np.concatenate([np.diff(t) for item in recordings for t in item.times])
+    if len(intervals) and (median := np.median(intervals)) > MIN_MISREAD_INTERVAL:
+        raise ValueError(
+            f"Read as seconds, spike_times span {span / 3600:,.0f} hours, with a "
+            f"median of {median:g} s between the spikes of a unit. They may be in "
+            "milliseconds or samples; convert them and event_times to seconds. If they "
+            "are seconds, pass them with that unit, for example as timedeltas."
+        )
+
+
 def _check_events_in_recording(
     recording: SpikeTrains, events: Array, bins: _Bins
 ) -> None:
@@ -328,63 +366,3 @@ def _check_events_in_recording(
             f"{first:g} to {last:g} s. Check that all times are in seconds, and remove "
             "events that lie outside the recording: their counts are zero."
         )
-
-
-def _find_observed_bins(
-    recordings: list[SpikeTrains], events: Array, bins: _Bins, shape: tuple[int, ...]
-) -> Array | None:
-    """Return whether each (trial, unit, bin) was recorded; None if all were."""
-    is_observed = None
-    n_events = len(events) // len(recordings)
-    for index, recording in enumerate(recordings):
-        rows = slice(index * n_events, (index + 1) * n_events)
-        origins = events[rows, np.newaxis]
-        previous_intervals = None
-        for unit, intervals in enumerate(recording.observed_intervals):
-            if intervals is None:
-                continue
-            if intervals is not previous_intervals:
-                previous_intervals = intervals
-                mask = intervals.contains_intervals(
-                    origins + bins.edges[0], origins + bins.edges[-1]
-                )
-                if not mask.all():
-                    mask = intervals.contains_intervals(
-                        origins + bins.edges[:-1], origins + bins.edges[1:]
-                    )
-                is_complete = mask.all()
-            if not is_complete:
-                if is_observed is None:
-                    is_observed = np.ones(shape, dtype=bool)
-                is_observed[rows, unit] = mask
-    return is_observed
-
-
-def _handle_unobserved_bins(result: Bunch, is_observed: Array, unobserved: str) -> None:
-    """Remove the unobserved trials, frames or units from ``result``, or set NaN."""
-    if unobserved == "nan":
-        result.X = np.where(is_observed, result.X.astype(np.float32), np.nan)
-        return
-    is_unit_complete = np.asarray(is_observed.all(axis=(0, 2)))
-    if unobserved == "drop_units":
-        axis, noun, keys = 1, "units", ["units"]
-    elif "groups" in result:
-        axis, noun, keys = 0, "trials", ["groups", "event_index", "trial_times"]
-    else:
-        axis, noun, keys = 2, "frames", ["times"]
-    is_kept = np.asarray(is_observed.all(axis=tuple({0, 1, 2} - {axis})))
-    message = (
-        f"{np.sum(~is_unit_complete)} of {len(is_unit_complete)} units (first: "
-        f"{result.units.tolist()[is_unit_complete.argmin()]!r}) were not observed "
-        f"throughout, so unobserved={unobserved!r} drops {np.sum(~is_kept)} of "
-        f"{len(is_kept)} {noun}."
-    )
-    if not is_kept.any():
-        raise ValueError(
-            f"{message} Check that all times are on one clock, or change unobserved."
-        )
-    remaining_key = "event_index" if axis == 0 else keys[0]
-    warn_caller(f"{message} The result's {remaining_key!r} lists the others.")
-    result.X = result.X.compress(is_kept, axis=axis)
-    for key in keys:
-        result[key] = result[key][is_kept]

@@ -4,16 +4,22 @@ import math
 
 import numpy as np
 
+from .._core.containers import check_file_open
 from .._core.optional import is_instance_of
 from .._core.typing import Array, Data
 from .._core.units import convert_to_seconds
 from .._core.validation import check_timestamps
+from ._nwb import is_nwb_container
 
 # Milliseconds are 1000 times, and sample indices up to 30,000 times, larger than
 # seconds. A ratio of 200 detects both if the events cover a fifth of the recording.
 _UNIT_MISMATCH_RATIO = 200
 # Read as seconds, the millisecond timestamps of a 2.5 kHz recording give this rate.
 MAX_MISREAD_SFREQ = 2.5
+# Read as seconds, millisecond times at 200 Hz or less are at least this far apart.
+MIN_MISREAD_INTERVAL = 5.0
+# Fewer events than this can lie within one trial's duration by design.
+_MIN_CLUSTERED_EVENTS = 10
 
 
 def check_seconds(value: Data, name: str) -> float:
@@ -30,6 +36,13 @@ def check_seconds(value: Data, name: str) -> float:
 
 def check_events(event_times: Data) -> tuple[Array, Array | None]:
     """Return event times in seconds, and the durations of an ``IntervalSet``."""
+    if is_nwb_container(event_times):
+        raise ValueError(
+            f"event_times is the NWB {type(event_times).__name__} "
+            f"{event_times.name!r}. Pass its times, such as nwb.trials['start_time']."
+        )
+    is_column = is_instance_of(event_times, "hdmf.container", "Data")
+    check_file_open(event_times.data if is_column else event_times, "event_times")
     durations = None
     if is_instance_of(event_times, "pynapple", "IntervalSet"):
         durations = event_times.end - event_times.start
@@ -92,6 +105,21 @@ def check_common_unit(
         f"but that of {names[1]} is {data_range[0]:g} to {data_range[1]:g}. Both must "
         f"be in seconds on one clock; {suspect} may be in milliseconds or samples."
     )
+
+
+def check_distinct_events(event_times: Array, trial_duration: float) -> None:
+    """Reject events whose trials would be copies of each other, or nearly so."""
+    distinct_times = np.unique(event_times)
+    span = distinct_times[-1] - distinct_times[0]
+    is_clustered = len(event_times) >= _MIN_CLUSTERED_EVENTS and span < trial_duration
+    if is_clustered or 2 * len(distinct_times) <= len(event_times):
+        raise ValueError(
+            f"The {len(event_times)} entries of event_times hold {len(distinct_times)} "
+            f"distinct times within {span:g} s, so the trials would repeat the same "
+            "data. Give one event per trial, on the clock of the whole recording. For "
+            "times from the start of each trial, bin_spikes takes "
+            "spike_times[trial][unit]."
+        )
 
 
 def group_overlapping_intervals(starts: Array, stops: Array) -> Array:

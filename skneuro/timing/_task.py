@@ -8,9 +8,12 @@ from .._core.folds import InsufficientDataError
 from .._core.typing import Array, Data, Estimator
 from .._core.validation import (
     as_array,
-    check_ragged_trials,
+    as_trials,
+    check_data,
     check_times,
+    check_trial_list,
     get_axis_labels,
+    is_ragged,
 )
 from .._core.windows import make_windows
 from .._evaluation.options import AnalysisOptions, select_values
@@ -58,24 +61,29 @@ def make_segments(
     A window uses the trials that reach its end, with their own folds and surrogates.
     The segments end where too few trials remain.
     """
-    padded, lengths = check_ragged_trials(X)
-    n_trials = len(lengths)
-    windows, axis = partition_time_axis(X, padded.shape, times, window, step)
-    n_reaching = n_trials - np.searchsorted(np.sort(lengths), windows[:, 1])
-    if n_reaching[-1] == n_trials:
-        task = make_task(estimator, padded, y, options, windows=windows)
-        return [Segment(task, np.arange(n_trials))], axis
+    if not is_ragged(X):
+        array = as_trials(check_data(X))
+        windows, axis = partition_time_axis(X, array.shape, times, window, step)
+        task = make_task(estimator, array, y, options, windows=windows)
+        return [Segment(task, np.arange(len(array)))], axis
 
+    items = check_trial_list(X)
+    lengths = np.array([item.shape[1] for item in items])
+    n_trials = len(items)
+    shape = (n_trials, len(items[0]), int(lengths.max()))
+    windows, axis = partition_time_axis(X, shape, times, window, step)
+    n_reaching = n_trials - np.searchsorted(np.sort(lengths), windows[:, 1])
     segments: list[Segment] = []
     for part in np.split(windows, np.flatnonzero(np.diff(n_reaching)) + 1):
         trials = np.flatnonzero(lengths >= part[-1, 1])
         targets = select_values(y, trials, n_trials, "y")
         if segments and len(np.unique(as_array(targets))) < 2:
             break
+        samples = slice(part[0, 0], part[-1, 1])
         try:
             task = make_task(
                 estimator,
-                padded[trials, :, part[0, 0] : part[-1, 1]],
+                np.stack([items[trial][:, samples] for trial in trials]),
                 targets,
                 options.select_trials(trials, n_trials),
                 windows=part - part[0, 0],

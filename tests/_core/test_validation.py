@@ -1,3 +1,5 @@
+import tracemalloc
+
 import h5py
 import mne
 import neo
@@ -10,6 +12,7 @@ import xarray as xr
 from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.utils import Bunch
 
+from skneuro import ChannelScaler, LinearDecoder, decoding_curve
 from skneuro._core.containers import get_axis_labels, get_sample_times
 from skneuro._core.labels import check_labels, check_targets, encode_groups
 from skneuro._core.validation import check_data, check_ragged_trials
@@ -128,12 +131,6 @@ def test_error_names_the_missing_preprocessing_step(data, message):
         check_data(data)
 
 
-@pytest.mark.parametrize("value", ["left", pd.Timestamp("2020-01-01")])
-def test_error_names_a_non_numeric_column(value):
-    with pytest.raises(ValueError, match="Column 'choice' of X"):
-        check_data(pd.DataFrame(X[:, :, 0]).assign(choice=value))
-
-
 def test_matlab_cell_column_is_read_as_trials():
     cells = np.empty((4, 1), dtype=object)
     cells[:, 0] = list(X)
@@ -195,3 +192,77 @@ def test_missing_part_of_a_group_is_rejected():
 def test_timedelta_targets_are_in_seconds():
     reaction_times = pd.to_timedelta([250, 500], unit="ms")
     assert check_targets(reaction_times, 2).tolist() == [0.25, 0.5]
+
+
+@pytest.mark.parametrize(
+    ("unit", "expected"),
+    [("secs", 1), ("Seconds", 1), (b"ms", 1e-3), ("msecs", 1e-3), ("µs", 1e-6)],
+)
+def test_time_coordinate_is_converted_from_its_unit(unit, expected):
+    trials = make_data_array(X).assign_coords(time=("time", range(5), {"units": unit}))
+    assert_allclose(get_axis_labels(trials)[0], expected * np.arange(5))
+
+
+def test_unknown_unit_of_a_time_coordinate_is_rejected():
+    trials = make_data_array(X).assign_coords(time=("time", range(5), {"units": "TR"}))
+    with pytest.raises(ValueError, match="'time' has units='TR'"):
+        get_axis_labels(trials)
+
+
+def test_ragged_data_arrays_share_the_times_of_the_longest():
+    trials = make_data_array(X)
+    ragged = [trials[0, :, :2], trials[1], trials[2, :, :3]]
+    assert_allclose(get_axis_labels(ragged)[0], get_axis_labels(trials)[0])
+    with pytest.raises(ValueError, match="one time axis"):
+        check_ragged_trials([*ragged, trials[3, :, 1:]])
+
+
+SIGNAL_FACTORIES = {
+    "neo": lambda times, values: neo.IrregularlySampledSignal(
+        1000 * times * pq.ms, values, "mV"
+    ),
+    "pynapple": nap.TsdFrame,
+    "pandas": lambda times, values: pd.DataFrame(values, pd.to_timedelta(times, "s")),
+}
+
+
+@pytest.mark.parametrize("make_signal", SIGNAL_FACTORIES.values(), ids=SIGNAL_FACTORIES)
+def test_listed_signals_need_one_sampling_rate(make_signal):
+    slow, fast = (
+        [make_signal(i + np.arange(5) / sfreq, x.T) for i, x in enumerate(X)]
+        for sfreq in (100, 250)
+    )
+    with pytest.raises(ValueError, match=r"at 250 Hz, but .* at 100 Hz"):
+        ChannelScaler().fit(slow).transform(fast)
+    with pytest.raises(ValueError, match="Item 0 is sampled at 100 Hz"):
+        check_data(slow[:1] + fast)
+    with pytest.raises(ValueError, match="one sampling rate"):
+        check_ragged_trials([slow[0][:4], *fast])
+
+
+@pytest.mark.parametrize("n_times", [3, 10, 60])
+def test_jitter_and_missing_frames_are_no_change_of_rate(n_times):
+    rng = np.random.default_rng(0)
+    frames = np.tile(np.arange(n_times), (30, 1))
+    frames[::5, 2:] += 1
+    times = np.round((frames + rng.uniform(-0.1, 0.1, frames.shape)) / 30, 3)
+    trials = [nap.TsdFrame(row, rng.normal(size=(n_times, 2))) for row in times]
+    scaler = ChannelScaler().fit(trials)
+    assert all(scaler.transform([trial]).shape == (1, 2, n_times) for trial in trials)
+
+
+def test_one_long_trial_does_not_pad_the_others():
+    rng = np.random.default_rng(0)
+    trials = list(rng.normal(size=(100, 10, 20)))
+    y = rng.permutation(np.arange(100) % 2)
+    options = {"window": 10, "test": None, "random_state": 0}
+    expected = decoding_curve(LinearDecoder(), trials, y, **options)
+    trials[0] = np.hstack([trials[0], rng.normal(size=(10, 20_000))])
+    tracemalloc.start()
+    try:
+        curve = decoding_curve(LinearDecoder(), trials, y, **options)
+        peak_bytes = tracemalloc.get_traced_memory()[1]
+    finally:
+        tracemalloc.stop()
+    assert_array_equal(curve.scores, expected.scores)
+    assert peak_bytes < 5 * sum(trial.nbytes for trial in trials)

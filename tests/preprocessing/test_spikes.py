@@ -180,6 +180,10 @@ def test_frames_of_a_restricted_group_equal_pynapple_counts():
     expected = group.count(0.5)
     assert_array_equal(frames.X, expected.values)
     assert_allclose(frames.times, expected.t + 0.25)
+    assert_array_equal(frames.groups, np.repeat([0, 1], [40, 20]))
+    frames = bin_spikes(group, bin_size=0.5, unobserved="nan")
+    assert_array_equal(frames.groups, np.repeat([0, 1, 2], [40, 60, 20]))
+    assert not bin_spikes(TRAINS, bin_size=0.5).groups.any()
 
 
 @pytest.mark.filterwarnings("error")
@@ -219,6 +223,8 @@ def test_series_keeps_its_index_and_quantities_are_converted():
         ({"bin_size": 0}, "must be positive"),
         ({"bin_edges": [0, 1]}, "cannot be given with bin_size"),
         ({"bin_size": None, "bin_edges": [1, 0]}, "increasing"),
+        ({"event_times": np.zeros(60), **BINS}, "hold 1 distinct times"),
+        ({"event_times": np.linspace(1, 1.5, 60), **BINS}, "within 0.5 s"),
         ({"spike_times": TABLE}, "one row per spike"),
         ({"spike_times": TABLE[:, :1]}, "one row per spike"),
         ({"spike_times": list(map(tuple, TABLE))}, "one row per spike"),
@@ -259,3 +265,30 @@ def test_every_spike_of_a_real_recording_is_counted(recording):
     counts = bin_spikes(data["spike_times"], units=data["spike_unit"], bin_size=0.1)
     totals = np.unique(data["spike_unit"], return_counts=True)[1]
     assert_array_equal(counts.X.sum(axis=0), totals)
+
+
+@pytest.mark.parametrize("scale", [1000, 30_000])
+def test_spikes_and_events_in_the_same_wrong_unit_are_rejected(scale):
+    trains = [np.rint(scale * train).astype(np.uint64) for train in TRAINS]
+    nested = [[scale * train[train < 3] for train in TRAINS]] * 40
+    for arguments, bins in [
+        ((trains, scale * EVENTS), BINS),
+        ((nested,), BINS),
+        ((trains,), {"bin_size": 4}),
+    ]:
+        with pytest.raises(ValueError, match="milliseconds or samples"):
+            bin_spikes(*arguments, **bins)
+
+
+@pytest.mark.filterwarnings("error")
+def test_sparse_or_long_recordings_in_seconds_are_accepted():
+    rng = np.random.default_rng(0)
+    sparse_trains = list(rng.uniform(0, 7200, (50, 100)))
+    assert bin_spikes(sparse_trains, np.arange(60, 7000, 200), **BINS).X.sum() > 0
+    assert bin_spikes(sparse_trains, bin_size=1).X.sum() == 5000
+
+    two_days = [np.r_[train, train + 2e5] for train in TRAINS]
+    assert bin_spikes(two_days, bin_size=1).X.sum() == 12000
+
+    durations = [pd.to_timedelta(1000 * train, unit="s") for train in TRAINS]
+    assert bin_spikes(durations, bin_size=1).X.sum() == 6000
