@@ -7,7 +7,7 @@ A parameter is valid if it satisfies one constraint of its list. A constraint is
 import math
 from collections.abc import Callable, Iterable, Mapping
 from functools import wraps
-from inspect import signature
+from inspect import getfullargspec
 from numbers import Integral
 from typing import Any
 
@@ -162,11 +162,11 @@ def validate_params(
     """Return a decorator that checks a function's arguments against ``constraints``."""
 
     def decorate_function(function: Callable[..., Any]) -> Callable[..., Any]:
-        bind_arguments = signature(function).bind
+        positional_names = getfullargspec(function).args
 
         @wraps(function)
         def call_with_validation(*args: Any, **kwargs: Any) -> Any:
-            arguments = bind_arguments(*args, **kwargs).arguments
+            arguments = dict(zip(positional_names, args)) | kwargs
             _check_values(constraints, arguments, function.__qualname__)
             with skip_nested_validation(prefer_skip_nested_validation):
                 return function(*args, **kwargs)

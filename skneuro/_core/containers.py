@@ -250,6 +250,8 @@ def _check_equal_times(items: Sequence[Any]) -> None:
 
 def get_sampling_interval(X: Data) -> SamplingInterval | None:
     """Return the time between the samples of a trial, if ``X`` carries it."""
+    if type(X) is np.ndarray and X.dtype != object:
+        return None
     times = get_axis_labels(X)[0]
     if times is not None and len(times) > 1:
         return SamplingInterval(float(times[-1] - times[0]) / (len(times) - 1))

@@ -12,7 +12,8 @@ from .typing import Array, Data
 
 def is_data_frame(X: Data) -> bool:
     """Return whether ``X`` is a data frame that is held in memory."""
-    return is_into_dataframe(X)
+    # The first test is much faster, and excludes arrays.
+    return hasattr(type(X), "columns") and is_into_dataframe(X)
 
 
 def is_lazy_frame(X: Data) -> bool:

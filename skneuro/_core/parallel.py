@@ -4,7 +4,6 @@ import threading
 from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, closing, contextmanager
-from contextvars import ContextVar
 from functools import cache, partial
 from typing import Any, TypeVar
 
@@ -15,29 +14,13 @@ from sklearn.utils import gen_even_slices
 from sklearn.utils.parallel import Parallel, delayed
 from threadpoolctl import ThreadpoolController
 
+from .cancellation import check_cancelled, set_cancellation_event
 from .progress import is_dask_backend, is_in_worker, open_progress_bar
 
 T = TypeVar("T")
 
 # With several tasks per worker, no worker is idle for long at the end of a run.
 _TASKS_PER_WORKER = 4
-
-_cancellation: ContextVar[threading.Event] = ContextVar("cancellation")
-
-
-class _TaskCancelled(BaseException):
-    """Ends a task whose result is not needed. ``except Exception`` lets it pass."""
-
-
-def check_cancelled() -> None:
-    """End the task of a worker thread if its `run_tasks` has failed or was interrupted.
-
-    Python delivers Ctrl-C to the main thread alone, so a loop that can last a second
-    must call this. `iter_batch_slices` and the input checks do.
-    """
-    event = _cancellation.get(None)
-    if event is not None and event.is_set():
-        raise _TaskCancelled
 
 
 def count_workers(n_jobs: int | None) -> int:
@@ -77,11 +60,6 @@ def _is_local_backend() -> bool:
     return isinstance(get_active_backend()[0], LokyBackend | ThreadingBackend)
 
 
-def is_cluster_backend(n_jobs: int | None) -> bool:
-    """Return whether tasks go to workers that cannot share this process's arrays."""
-    return not _is_local_backend() and count_workers(n_jobs) > 1
-
-
 def run_tasks(
     function: Callable[..., T],
     tasks: Iterable[tuple[Any, ...]],
@@ -113,7 +91,6 @@ def run_tasks(
     progress_bar = open_progress_bar(len(task_list), label, verbose)
     with progress_bar as advance, closing(result_iterator):
         for result in result_iterator:
-            check_cancelled()
             results.append(result)
             advance(1)
     return results
@@ -138,7 +115,7 @@ def _iter_thread_results(
             return function(*task)
 
     executor = ThreadPoolExecutor(
-        n_threads, initializer=_cancellation.set, initargs=(cancellation,)
+        n_threads, initializer=set_cancellation_event, initargs=(cancellation,)
     )
     with limit_blas_threads():
         try:

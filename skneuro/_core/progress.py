@@ -8,6 +8,7 @@ from typing import Any
 
 from joblib.parallel import get_active_backend
 
+from .cancellation import check_cancelled
 from .optional import is_instance_of
 
 _is_inside_bar = ContextVar("is_inside_progress_bar", default=False)
@@ -47,7 +48,8 @@ def open_progress_bar(
     """Yield a function that advances a bar by a given number of ``total`` steps.
 
     The bar appears after a second, in a terminal or notebook. It stays hidden in
-    joblib workers, inside another such block and when ``verbose`` is 0.
+    joblib workers, inside another such block and when ``verbose`` is 0. In a worker
+    thread, each step checks for cancellation.
     """
     is_visible = (
         verbose
@@ -65,6 +67,6 @@ def open_progress_bar(
             ) as bar:
                 yield bar.update
         else:
-            yield lambda n_steps: None
+            yield lambda n_steps: check_cancelled()
     finally:
         _is_inside_bar.reset(token)

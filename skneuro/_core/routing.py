@@ -14,8 +14,8 @@ from sklearn.utils.metadata_routing import (
 )
 from sklearn.utils.validation import has_fit_parameter
 
+from .cancellation import check_cancelled
 from .optional import is_instance_of
-from .parallel import check_cancelled
 from .protocols import PREDICTION_METHODS, overrides_methods
 from .sklearn_private import BaseSearchCV, routing_enabled
 from .typing import Array, Data

@@ -8,6 +8,7 @@ import numpy as np
 from scipy import sparse
 from sklearn.utils.validation import check_array, check_is_fitted, validate_data
 
+from .cancellation import check_cancelled
 from .containers import (
     align_items,
     check_file_open,
@@ -24,7 +25,6 @@ from .containers import get_axis_labels as get_axis_labels
 from .data_frames import check_numeric_columns, is_data_frame, is_lazy_frame
 from .memory import check_memory_limit
 from .optional import is_instance_of
-from .parallel import check_cancelled
 from .typing import Array, Data, Estimator
 from .units import convert_to_seconds
 

@@ -109,12 +109,12 @@ def check_common_unit(
 
 def check_distinct_events(event_times: Array, trial_duration: float) -> None:
     """Reject events whose trials would be copies of each other, or nearly so."""
-    distinct_times = np.unique(event_times)
-    span = distinct_times[-1] - distinct_times[0]
+    n_distinct = len(set(event_times.tolist()))
+    span = event_times.max() - event_times.min()
     is_clustered = len(event_times) >= _MIN_CLUSTERED_EVENTS and span < trial_duration
-    if is_clustered or 2 * len(distinct_times) <= len(event_times):
+    if is_clustered or 2 * n_distinct <= len(event_times):
         raise ValueError(
-            f"The {len(event_times)} entries of event_times hold {len(distinct_times)} "
+            f"The {len(event_times)} entries of event_times hold {n_distinct} "
             f"distinct times within {span:g} s, so the trials would repeat the same "
             "data. Give one event per trial, on the clock of the whole recording. For "
             "times from the start of each trial, bin_spikes takes "

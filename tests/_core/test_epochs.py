@@ -2,6 +2,7 @@ import mne
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
+from sklearn.model_selection import cross_val_score
 
 from skneuro import LinearDecoder, decoding_curve
 from skneuro._core.containers import get_axis_labels
@@ -43,6 +44,8 @@ def test_spectrum_decodes_with_channels_matched_by_name():
     spectrum = TRANSFORMS["spectrum"](make_mne_epochs(amplitude=3))
     model = LinearDecoder().fit(spectrum[:30], Y[:30])
     assert model.score(spectrum[30:].reorder_channels(["Cz", "Fz"]), Y[30:]) == 1
+    items = [spectrum[index] for index in range(len(spectrum))]
+    assert cross_val_score(model, items, Y, cv=2).min() > 0.9
     assert decoding_curve(model, spectrum, Y, random_state=0).significant.all()
 
 

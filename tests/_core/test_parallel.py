@@ -15,6 +15,7 @@ from skneuro._core.parallel import (
     resolve_blas_jobs,
     run_tasks,
 )
+from skneuro._core.progress import open_progress_bar
 from tests.common.estimators import make_trials
 
 pytestmark = pytest.mark.skipif(cpu_count() < 2, reason="needs two cores")
@@ -120,16 +121,22 @@ def test_blas_limit_lasts_until_the_last_overlapping_caller_exits():
 X, Y = make_trials()
 
 
+def advance_progress_bar():
+    with open_progress_bar(1, "", verbose=1) as advance:
+        advance(1)
+
+
 @pytest.mark.skipif(not hasattr(signal, "pthread_kill"), reason="needs POSIX signals")
 @pytest.mark.parametrize(
     "run_step",
     [
         lambda: list(iter_batch_slices(2, 8)),
         lambda: run_in_threads(lambda: None, 1, 2),
+        advance_progress_bar,
         lambda: LinearDecoder().fit(X, Y),
         lambda: decoding_curve(LinearDecoder(), X, Y, window=8, cv=2, test=None),
     ],
-    ids=["batches", "nested tasks", "fit", "analysis"],
+    ids=["batches", "nested tasks", "progress", "fit", "analysis"],
 )
 def test_ctrl_c_ends_the_running_tasks(run_step):
     threads = []
