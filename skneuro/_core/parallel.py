@@ -14,6 +14,7 @@ from sklearn.utils import gen_even_slices
 from sklearn.utils.parallel import Parallel, delayed
 from threadpoolctl import ThreadpoolController
 
+from .cancellation import check_cancelled, set_cancellation_event
 from .progress import is_dask_backend, is_in_worker, open_progress_bar
 
 T = TypeVar("T")
@@ -57,11 +58,6 @@ def resolve_blas_jobs(n_jobs: int | None, max_threads: int) -> int | None:
 
 def _is_local_backend() -> bool:
     return isinstance(get_active_backend()[0], LokyBackend | ThreadingBackend)
-
-
-def is_cluster_backend(n_jobs: int | None) -> bool:
-    """Return whether tasks go to workers that cannot share this process's arrays."""
-    return not _is_local_backend() and count_workers(n_jobs) > 1
 
 
 def run_tasks(
@@ -110,6 +106,7 @@ def _iter_thread_results(
     process-wide warning filters in each task.
     """
     config = get_config()
+    cancellation = threading.Event()
 
     def run_task(task: tuple[Any, ...]) -> T:
         # Both settings are thread-local. The nesting level marks a worker.
@@ -117,12 +114,15 @@ def _iter_thread_results(
         with config_context(**config), parallel_config(backend=nested_backend):
             return function(*task)
 
-    executor = ThreadPoolExecutor(n_threads)
+    executor = ThreadPoolExecutor(
+        n_threads, initializer=set_cancellation_event, initargs=(cancellation,)
+    )
     with limit_blas_threads():
         try:
             yield from executor.map(run_task, tasks)
         finally:
-            # After an error or Ctrl-C, do not wait for the running tasks.
+            # After an error or Ctrl-C, the running tasks end at their next check.
+            cancellation.set()
             executor.shutdown(wait=False, cancel_futures=True)
 
 
@@ -191,7 +191,9 @@ def iter_batch_slices(
     """Yield slices of ``n_items`` that fit in ``max_mib`` and ``working_memory``."""
     max_bytes = min(max_mib, get_config()["working_memory"]) * 2**20
     batch_size = max(1, int(max_bytes // max(item_bytes, 1)))
-    return iter(make_slices(n_items, batch_size))
+    for batch in make_slices(n_items, batch_size):
+        check_cancelled()
+        yield batch
 
 
 _blas_lock = threading.Lock()

@@ -12,6 +12,7 @@ from sklearn.base import BaseEstimator, is_classifier
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
+from ..._core.containers import convert_value_unit
 from ..._core.folds import assign_folds, check_folds, check_n_splits, convert_fold_ids
 from ..._core.hashing import hash_trials
 from ..._core.labels import check_weights, encode_groups
@@ -194,7 +195,7 @@ class BaseRNN(BaseEstimator):
             free_axes = ["time"] if any_length or self._has_variable_length else []
             trials = check_input(self, X, reset=False, free_axes=free_axes)
             return _attach_lengths(as_trials(trials))
-        trials, lengths = check_ragged_trials(X)
+        trials, lengths = check_ragged_trials(convert_value_unit(X, self._value_unit))
         check_input(self, trials, reset=False, free_axes=["time"])
         return match_fitted_labels(self, X, trials), lengths
 

@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from ..._core.cancellation import check_cancelled
 from ..._core.typing import Array
 from ._backends import Backend, TrainingResult
 from ._calibration import FIRST_STAGE, estimate_temperatures, make_auxiliary_splits
@@ -19,7 +20,7 @@ def fit_networks(
     splits: Sequence[TrainingSplit],
     *,
     calibrate: bool,
-    report_updates: Callable[[int], object] = lambda n_updates: None,
+    report_updates: Callable[[int], object] = lambda n_updates: check_cancelled(),
     trained: Sequence[TrainingResult] = (),
 ) -> tuple[list[TrainingResult], list[Array]]:
     """Return the result and the temperatures (n_selections, n_sets) of each split.
